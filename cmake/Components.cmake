@@ -1,0 +1,45 @@
+# How the parts of Ingot are compiled. Each is an object library, and src/CMakeLists.txt links them.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+find_program(INGOT_CCACHE ccache)
+if(INGOT_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # Relative paths let checkouts in different folders share the cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${INGOT_CCACHE})
+endif()
+
+add_library(ingot_settings INTERFACE)
+target_include_directories(ingot_settings INTERFACE
+  ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src ${PROJECT_BINARY_DIR}/generated)
+target_compile_options(ingot_settings INTERFACE
+  -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
+  -ffunction-sections -fdata-sections)
+
+# ingot_component(<name> RUNTIME|COMPILER <glob>...)
+#
+# A RUNTIME component has no exceptions or RTTI and goes into both libraries. A COMPILER component
+# goes into the full library only; its speed hardly matters, so it is optimised for build time.
+function(ingot_component name kind)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  if(NOT sources)
+    return()
+  endif()
+  add_library(${name} OBJECT ${sources})
+  target_link_libraries(${name} PRIVATE ingot_settings)
+  if(kind STREQUAL "RUNTIME")
+    target_compile_options(${name} PRIVATE -fno-exceptions -fno-rtti $<$<CONFIG:Release>:-O2>)
+  else()
+    target_compile_options(${name} PRIVATE -fno-rtti $<$<CONFIG:Release>:-O1>)
+    target_link_libraries(${name} PRIVATE ingot_fmt)
+  endif()
+  set_property(GLOBAL APPEND PROPERTY INGOT_${kind}_COMPONENTS ${name})
+endfunction()

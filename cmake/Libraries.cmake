@@ -1,0 +1,19 @@
+# The two libraries: the lean runtime, and the full one that also compiles.
+
+get_property(runtime_components GLOBAL PROPERTY INGOT_RUNTIME_COMPONENTS)
+get_property(compiler_components GLOBAL PROPERTY INGOT_COMPILER_COMPONENTS)
+
+add_library(ingot_runtime SHARED)
+target_link_libraries(ingot_runtime PRIVATE ${runtime_components})
+
+add_library(ingot_compiler SHARED)
+target_link_libraries(ingot_compiler PRIVATE ${runtime_components} ${compiler_components})
+
+# The full library with its internals in reach, for the tests.
+add_library(ingot_internals STATIC EXCLUDE_FROM_ALL)
+target_link_libraries(ingot_internals PRIVATE ${runtime_components} ${compiler_components})
+target_link_libraries(ingot_internals INTERFACE ingot_settings ingot_fmt)
+
+foreach(library IN ITEMS ingot_runtime ingot_compiler ingot_internals)
+  target_link_libraries(${library} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+endforeach()

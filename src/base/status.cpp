@@ -1,0 +1,24 @@
+#include "base/status.h"
+
+#include <cstdarg>
+#include <cstdio>
+#include <cstring>
+
+namespace ingot {
+
+Status fail(ingot_code code, const char* format, ...) {
+  constexpr size_t kCapacity = 4096;
+  thread_local char message[kCapacity];
+  thread_local ingot_error error;
+
+  char formatted[kCapacity];  // `message` itself may be an argument
+  va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(formatted, kCapacity, format, arguments);
+  va_end(arguments);
+  std::memcpy(message, formatted, std::strlen(formatted) + 1);
+  error = {code, message};
+  return Status(&error);
+}
+
+}  // namespace ingot

@@ -1,0 +1,5 @@
+ingot_component(ingot_ir COMPILER ir/*.cpp)
+ingot_component(ingot_passes COMPILER passes/*.cpp lower/*.cpp)
+ingot_component(ingot_driver COMPILER *.cpp)
+add_subdirectory(frontend)
+add_subdirectory(plan)

@@ -1,0 +1,16 @@
+// The stages between a converted program and an engine.
+#pragma once
+
+#include "compiler/backend.h"
+
+namespace ingot {
+
+// The passes that suit every device, precision included. A file keeps the result, so that an engine
+// can be built from it again.
+Program optimize(Program program, const CompileOptions& options);
+
+// Decomposes, fuses, assigns layouts and selects kernels.
+CompiledEngine build_engine(const Program& optimized, Backend& backend,
+                            const CompileOptions& options);
+
+}  // namespace ingot
