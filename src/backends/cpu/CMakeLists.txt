@@ -1,0 +1,23 @@
+ingot_component(ingot_cpu_compile COMPILER compile/*.cpp)
+ingot_component(ingot_cpu_run RUNTIME run/*.cpp run/kernels/*.cpp run/fast/*.cpp)
+
+# Compiles the Highway sources for one instruction set, in the namespace ingot::cpu::<isa>.
+#
+# The linker keeps one copy of an inline function for every caller, so these sources must not emit
+# one from outside that namespace. tests/python/test_cpu_objects.py checks that they do not.
+function(ingot_cpu_instruction_set isa)
+  ingot_component(ingot_cpu_${isa} RUNTIME run/simd/*.cpp run/fast/simd/*.cpp)
+  target_link_libraries(ingot_cpu_${isa} PRIVATE ingot_highway)
+  target_compile_definitions(ingot_cpu_${isa} PRIVATE
+    INGOT_ISA=${isa} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
+  target_compile_options(ingot_cpu_${isa} PRIVATE ${ARGN} -fno-math-errno -ffp-contract=off)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2_flags -mavx2 -mfma -mf16c -mbmi -mbmi2)
+  ingot_cpu_instruction_set(portable -msse4.2)
+  ingot_cpu_instruction_set(avx2 ${avx2_flags})
+  ingot_cpu_instruction_set(avx512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+else()
+  ingot_cpu_instruction_set(portable)
+endif()
