@@ -1,6 +1,11 @@
-// The parts of fmt that are not in its headers, compiled here so that no libfmt is needed.
+// The parts of fmt 9 that are not in its headers, compiled here so that no libfmt is needed.
 #include <fmt/format-inl.h>
 
-template void fmt::detail::vformat_to(fmt::detail::buffer<char>&, fmt::string_view,
-                                      fmt::basic_format_args<fmt::buffer_context<char>>,
-                                      fmt::detail::locale_ref);
+namespace fmt::detail {
+
+template void vformat_to(buffer<char>&, string_view, basic_format_args<buffer_context<char>>,
+                         locale_ref);
+template thousands_sep_result<char> thousands_sep_impl(locale_ref);
+template char decimal_point_impl(locale_ref);
+
+}  // namespace fmt::detail

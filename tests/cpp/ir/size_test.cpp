@@ -74,7 +74,7 @@ TEST(SizeTest, SimplificationAndProofsAgreeWithArithmetic) {
       ASSERT_EQ(next.size.substitute(bind).value(), next.value) << next.size.to_string();
       ASSERT_LE(next.size.range().min, next.value) << next.size.to_string();
       ASSERT_GE(next.size.range().max, next.value) << next.size.to_string();
-      if (next.value > other.value) ASSERT_FALSE(known_less_equal(next.size, other.size));
+      ASSERT_TRUE(next.value <= other.value || !known_less_equal(next.size, other.size));
       pool.push_back(next);
     }
   }
