@@ -1,0 +1,23 @@
+// Literals: maps with no inputs that give one number everywhere.
+#pragma once
+
+#include <optional>
+
+#include "compiler/ir/builder.h"
+
+namespace ingot {
+
+bool is_literal(const Node& node);
+// The literal that `value` is a view of, if it is one.
+const Node* literal_behind(Value value);
+// That literal's number, if a double holds it exactly.
+std::optional<double> literal_value(Value value);
+
+// A literal's number as a tensor of rank zero.
+ConstantPtr literal_constant(const Node& literal);
+// A literal that holds the first element of `constant`.
+Value first_element(Builder& builder, const Constant& constant);
+// Whether there are elements, all with the same bits.
+bool is_uniform(const Constant& constant);
+
+}  // namespace ingot
