@@ -1,0 +1,71 @@
+#include "backends/cuda/compile/plain/plain.h"
+
+#include <algorithm>
+
+namespace ingot::cuda {
+namespace {
+
+constexpr double kLaunchSeconds = 2e-6;
+
+double distinct_bytes(const std::vector<TensorRef>& tensors) {
+  double bytes = 0;
+  for (const TensorRef& tensor : tensors) {
+    const int64_t elements = std::min(element_count(tensor.shape).hint(), tensor.extent().hint());
+    bytes += static_cast<double>(std::max<int64_t>(elements, 0)) * size_of(tensor.dtype);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+void Offers::add(const std::string& name, std::vector<Action> actions, double extra_seconds) const {
+  if (std::ranges::count(tactics, name, &Tactic::name) != 0) return;
+  const double bytes = distinct_bytes(operation.inputs) + distinct_bytes(operation.outputs);
+  const double seconds = kLaunchSeconds * static_cast<double>(actions.size()) +
+                         bytes / target.bytes_per_second + extra_seconds;
+  tactics.push_back({name, std::move(actions), seconds});
+}
+
+Ints axes_except(const TensorRef& tensor, const Ints& left_out) {
+  Ints axes = axes_between(0, tensor.rank());
+  std::erase_if(axes, [&](int64_t axis) { return std::ranges::count(left_out, axis) != 0; });
+  return ordered_as_in(tensor, axes);
+}
+
+std::string reducer_type(Reduction reduction, DType dtype) {
+  static constexpr const char* kNames[] = {"Last", "Sum", "Product", "Max", "Min", "Mean"};
+  return fmt::format("{}<{}>", kNames[static_cast<int>(reduction)], value_type(dtype));
+}
+
+void add_plain_tactics(const Operation& operation, const TacticContext& context,
+                       std::vector<Tactic>& tactics) {
+  const Offers offers = {operation, context.target, tactics};
+  const auto is_empty = [](const TensorRef& tensor) { return element_count(tensor.shape) == 0; };
+  if (operation.op != Op::kCustom && std::ranges::all_of(operation.outputs, is_empty)) {
+    return offers.add("nothing", {});
+  }
+  switch (operation.op) {
+    case Op::kMap: return offer_map(offers);
+    case Op::kIota: return offer_iota(offers);
+    case Op::kPad: return offer_pad(offers);
+    case Op::kGather: return offer_gather(offers);
+    case Op::kScatter: return offer_scatter(offers);
+    case Op::kReduce:
+    case Op::kArgReduce: return offer_reduce(offers);
+    case Op::kScan: return offer_scan(offers);
+    case Op::kSort: return offer_sort(offers);
+    case Op::kSuppress: return offer_suppress(offers);
+    case Op::kSoftmax: return offer_softmax(offers);
+    case Op::kNorm: return offer_norm(offers);
+    case Op::kRecurrent: return offer_recurrent(offers);
+    case Op::kPool: return offer_pool(offers);
+    case Op::kMatMul: return offer_product(offers);
+    case Op::kConv:
+      offer_product(offers);
+      return offer_depthwise(offers);
+    case Op::kAttention: return offer_attention(offers);
+    default: return;
+  }
+}
+
+}  // namespace ingot::cuda

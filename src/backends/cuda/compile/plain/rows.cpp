@@ -1,0 +1,160 @@
+// Softmax, norm, recurrent layers and the reference for attention.
+#include <algorithm>
+
+#include "backends/cuda/compile/plain/plain.h"
+
+namespace ingot::cuda {
+namespace {
+
+struct RowShape {
+  int width = 1;
+  int team = 32;
+  int items = 0;
+
+  int threads() const { return team > 32 ? team : team == 32 ? 64 : 128; }
+  std::string name() const { return fmt::format("team{}_items{}", team, items); }
+};
+
+// Gives each thread about `wanted_items` vectors.
+RowShape choose_shape(const Operation& operation, int wanted_items) {
+  const TensorRef& x = operation.inputs[0];
+  const Size& length = x.size(-1);
+  RowShape shape;
+  shape.width = vector_width(length, x.dtype);
+  const int64_t typical = ceil_div(length, shape.width).hint();
+  const int64_t most = length.range().max / shape.width;
+  const int64_t threads = (typical + wanted_items - 1) / wanted_items;
+  shape.team = threads <= 32 ? power_of_two_between(threads, 1, 32)
+                             : static_cast<int>(std::min<int64_t>((threads + 31) / 32 * 32, 1024));
+  // Every operand is held too, and a large block leaves each thread few registers.
+  const int registers_each = static_cast<int>(operation.inputs.size() + 2) *
+                             std::max(1, shape.width * size_of(x.dtype) / 4);
+  const int64_t most_items = std::min(16, (shape.team > 512 ? 48 : 96) / registers_each);
+  if (most <= most_items * shape.team) shape.items = static_cast<int>(ceil_div(most, shape.team).value());
+  return shape;
+}
+
+// `call` writes the line that calls the template, given its first arguments of both kinds.
+template <typename Call>
+void offer_rows(const Offers& offers, Call call) {
+  const Operation& operation = offers.operation;
+  const TensorRef& x = operation.inputs[0];
+  const Indexing indexing = {axes_except(x, {x.rank() - 1}), {x.rank() - 1}};
+  const Size rows = count_over(x, indexing[0]);
+  for (const int wanted_items : {4, 1}) {
+    const RowShape shape = choose_shape(operation, wanted_items);
+    KernelWriter writer("plain/rows.cuh");
+    writer.reads("x", x, indexing, shape.width);
+    writer.output("out", operation.outputs[0], indexing, shape.width, Epilogue::of(operation));
+    call(writer, shape.width, fmt::format("{}, {}, {}", shape.team, shape.threads(), shape.items),
+         writer.index(rows) + ", " + writer.index(x.size(-1)));
+    const Size blocks = unless_empty(ceil_div(rows, shape.threads() / shape.team), x.size(-1));
+    offers.add(shape.name(), {writer.finish(blocks, shape.threads())});
+  }
+}
+
+const char* cell_type(Cell cell) {
+  static constexpr const char* kNames[] = {"LstmCell", "GruCell", "SimpleCell<false>",
+                                           "SimpleCell<true>"};
+  return kNames[static_cast<int>(cell)];
+}
+
+Launch recurrent_launch(const Operation& layer, int blocks) {
+  constexpr int kThreads = 512;
+  const TensorRef& every_h = layer.outputs[0];
+  const Size& sequences = every_h.size(1);
+  const Size& units = every_h.size(2);
+  const bool has_c = layer.get(attr::kCell) == Cell::kLstm;
+  const int width = vector_width(units, every_h.dtype, 8);
+  const TensorRef state = temporary(compute_type(every_h.dtype), {sequences, 3, units});
+  const Indexing matrix = each_alone({0, 1});
+  const Indexing cube = each_alone({0, 1, 2});
+
+  KernelWriter writer("plain/recurrent.cuh");
+  writer.reads("inputs", layer.inputs[0], cube);
+  writer.reads("weight", layer.inputs[1], matrix, width);
+  writer.reads("bias", layer.inputs[2], {{0}});
+  writer.reads("first_h", layer.inputs[3], matrix);
+  writer.writes("state", state, cube);
+  writer.writes("wide_state", state, cube, width);
+  writer.writes("every_h", every_h, cube);
+  writer.writes("last_h", layer.outputs[1], matrix);
+  if (has_c) {
+    writer.reads("first_c", layer.inputs[4], matrix);
+    writer.writes("last_c", layer.outputs[2], matrix);
+  }
+  writer.line("const auto load_first = [=](Index b, Index unit, auto& h, auto& c) {{");
+  writer.line("  h = first_h.get(b, unit); {} }};", has_c ? "c = first_c.get(b, unit);" : "");
+  writer.line("const auto store_last = [=](Index b, Index unit, auto h, auto c) {{");
+  writer.line("  last_h.set(h, b, unit); {} }};", has_c ? "last_c.set(c, b, unit);" : "");
+  writer.line("recur<{}, {}, {}, {}>({}, {},", cell_type(layer.get(attr::kCell)), blocks, kThreads,
+              layer.get(attr::kReverse), writer.index(every_h.size(0)), writer.index(units));
+  writer.line("    inputs, weight, bias, state, wide_state, every_h, load_first, store_last);");
+  Launch launch = writer.finish(sequences * blocks, kThreads);
+  launch.cluster[0] = blocks;
+  return launch;
+}
+
+}  // namespace
+
+void offer_softmax(const Offers& offers) {
+  const Operation& softmax = offers.operation;
+  offer_rows(offers, [&](KernelWriter& writer, int /*width*/, const std::string& shape,
+                         const std::string& sizes) {
+    writer.line("softmax<{}, {}, {}, {}>({}, x, out);", shape, softmax.get(attr::kLog),
+                softmax.get(attr::kZeroEmptyRows), is_half(softmax.inputs[0].dtype), sizes);
+  });
+}
+
+void offer_norm(const Offers& offers) {
+  const Operation& norm = offers.operation;
+  offer_rows(offers, [&](KernelWriter& writer, int width, const std::string& shape,
+                         const std::string& sizes) {
+    writer.reads("weight", norm.inputs[1], {{0}}, width);
+    writer.reads("bias", norm.inputs[2], {{0}}, width);
+    writer.line("normalize<{}, {}, {}>({}, {}, x, weight, bias, out);", shape,
+                norm.get(attr::kCentered), norm.inputs[1].is_constant() && norm.inputs[2].is_constant(),
+                sizes, double_literal(norm.get(attr::kEpsilon)));
+  });
+}
+
+void offer_recurrent(const Offers& offers) {
+  offers.add("block", {recurrent_launch(offers.operation, 1)});
+  if (offers.target.architecture >= 90 && offers.operation.outputs[0].size(2).hint() > 32) {
+    offers.add("cluster", {recurrent_launch(offers.operation, 8)}, -1e-7);
+  }
+}
+
+void offer_attention(const Offers& offers) {
+  constexpr int kThreads = 128;
+  const Operation& attention = offers.operation;
+  const TensorRef& q = attention.inputs[0];
+  const TensorRef& v = attention.inputs[2];
+  const Indexing indexing = each_alone({0, 1, 2, 3});
+  const int width = vector_width(q.size(3), q.dtype);
+  const int items = power_of_two_between(ceil_div(v.size(3), 32).hint(), 1, 4);
+
+  KernelWriter writer("plain/attention.cuh");
+  writer.reads("q", q, indexing, width);
+  writer.reads("k", attention.inputs[1], indexing, width);
+  writer.reads("v", v, indexing);
+  writer.writes("y", attention.outputs[0], indexing);
+  const char* masked = "score";
+  if (attention.inputs.size() > 3) {
+    writer.reads("mask", attention.inputs[3], indexing);
+    masked = attention.inputs[3].dtype == DType::kBool ? "mask.get(at...) ? score : -infinity()"
+                                                       : "score + mask.get(at...)";
+  }
+  writer.line("const auto masked = [=](auto score, auto... at) {{ return {}; }};", masked);
+  writer.line("attend<{}, {}, {}>({}, {{{}, {}, {}, {}, {}, {}}}, {}, q, k, v, y, masked);", kThreads,
+              items, attention.get(attr::kCausal), writer.index(q.size(0)), writer.index(q.size(1)),
+              writer.index(floor_div(q.size(1), v.size(1))), writer.index(q.size(2)),
+              writer.index(v.size(2)), writer.index(q.size(3)), writer.index(v.size(3)),
+              double_literal(attention.get(attr::kScale)));
+  const Size warps = count_over(q, {0, 1, 2}) * ceil_div(v.size(3), 32 * items);
+  offers.add("warp_per_query", {writer.finish(ceil_div(warps, kThreads / 32), kThreads)},
+             3e-6 + 200 * static_cast<double>(attention.flops().hint()) /
+                        offers.target.half_flops_per_second);
+}
+
+}  // namespace ingot::cuda

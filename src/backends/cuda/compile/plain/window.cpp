@@ -1,0 +1,128 @@
+// Pooling and depthwise convolution.
+#include <algorithm>
+#include <cstring>
+
+#include "backends/cuda/compile/plain/plain.h"
+
+namespace ingot::cuda {
+namespace {
+
+struct DepthwiseTile {
+  int width;
+  int rows;
+  int columns;
+};
+
+// A depthwise weight as [taps, channels].
+TensorRef taps_outermost(const TensorRef& weight) {
+  const int64_t channels = weight.size(0).value();
+  const int64_t rows = weight.size(1).value();
+  const int64_t columns = weight.size(2).value();
+  const int bytes = size_of(weight.dtype);
+  const auto stride = [&](int axis) { return weight.stride(axis).hint(); };
+  const std::byte* from = weight.buffer->constant->data() + weight.offset.value() * bytes;
+  const auto packed = allocate_constant(weight.dtype, {rows, columns, channels});
+  for (int64_t tap = 0; tap < rows * columns; ++tap) {
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      const int64_t at = channel * stride(0) + tap / columns * stride(1) + tap % columns * stride(2);
+      std::memcpy(packed->storage.get() + (tap * channels + channel) * bytes, from + at * bytes,
+                  bytes);
+    }
+  }
+  return constant_tensor(packed).permuted({2, 0, 1});
+}
+
+int64_t patch_size(const Operation& conv, const DepthwiseTile& tile) {
+  const auto span = [&](int axis, int count) {
+    return (count - 1) * conv.get(attr::kStrides)[axis] +
+           (conv.inputs[1].size(1 + axis).value() - 1) * conv.get(attr::kDilations)[axis] + 1;
+  };
+  return span(0, tile.rows) * span(1, tile.columns);
+}
+
+Size depthwise_threads(const TensorRef& y, const DepthwiseTile& tile) {
+  return y.size(0) * floor_div(y.size(1), tile.width) * ceil_div(y.size(2), tile.rows) *
+         ceil_div(y.size(3), tile.columns);
+}
+
+Launch depthwise_launch(const Operation& conv, const TensorRef& weight, const DepthwiseTile& tile) {
+  constexpr int kThreads = 128;
+  const TensorRef& y = conv.outputs[0];
+  KernelWriter writer("plain/depthwise.cuh");
+  define_window(writer, conv, {weight.size(1).value(), weight.size(2).value()}, tile.width);
+  writer.reads("weight", weight, {{1, 2}, {0}}, tile.width);
+  writer.output("out", y, each_alone({0, 2, 3, 1}), tile.width, Epilogue::of(conv));
+  writer.line("depthwise<{}, {}, {}, {}>({}, {}, window, x, weight, out);", tile.rows, tile.columns,
+              kThreads, weight.is_constant(), writer.index(y.size(0)), writer.index(y.size(1)));
+  return writer.finish(ceil_div(depthwise_threads(y, tile), kThreads), kThreads);
+}
+
+}  // namespace
+
+void define_window(KernelWriter& writer, const Operation& operation, const Ints& taps, int width) {
+  const TensorRef& x = operation.inputs[0];
+  const bool is_flat = x.rank() == 4;
+  writer.reads("x", x, is_flat ? Indexing{{0}, {}, {2}, {3}, {1}} : each_alone({0, 2, 3, 4, 1}),
+               width);
+  std::string axes = is_flat ? "WindowAxis<1, 1, 1, 0>{1, 1}" : "";
+  for (int axis = 0; axis < x.rank() - 2; ++axis) {
+    axes += fmt::format("{}WindowAxis<{}, {}, {}, {}>{{{}, {}}}", axes.empty() ? "" : ", ",
+                        taps[axis], operation.get(attr::kStrides)[axis],
+                        operation.get(attr::kDilations)[axis], operation.get(attr::kPadBefore)[axis],
+                        writer.index(x.size(2 + axis)),
+                        writer.index(operation.outputs[0].size(2 + axis)));
+  }
+  writer.line("const auto window = window_of({});", axes);
+}
+
+void offer_pool(const Offers& offers) {
+  const Operation& pool = offers.operation;
+  const TensorRef& y = pool.outputs[0];
+  Ints order = axes_between(1, y.rank());
+  order[0] = 0;
+  order.push_back(1);
+  // With few results, more threads shorten each one's work.
+  const bool is_small = element_count(y.shape).hint() < 2 * offers.full_wave();
+  const int width = vector_width(y.size(1), y.dtype, is_small ? 4 : 16);
+  KernelWriter writer("plain/window.cuh");
+  define_window(writer, pool, pool.get(attr::kWindow), width);
+  writer.output("out", y, {order}, width, Epilogue::of(pool));
+  writer.line("const auto produce = [=](Index i) {{ return pool_at<{}>(i, {}, window, x); }};",
+              reducer_type(pool.get(attr::kReduction), pool.inputs[0].dtype), writer.index(y.size(1)));
+  offers.add("channels_last", {finish_each_vector(writer, offers, element_count(y.shape), width, 1)});
+}
+
+void offer_depthwise(const Offers& offers) {
+  const Operation& conv = offers.operation;
+  const TensorRef& y = conv.outputs[0];
+  TensorRef weight = conv.inputs[1];
+  if (y.rank() != 4 || !is_float(weight.dtype) || !is_static(weight.shape) || weight.size(3) != 1 ||
+      y.size(1) != conv.get(attr::kGroups)) {
+    return;
+  }
+  if (weight.is_constant() && weight.offset.is_constant() && is_static(weight.strides)) {
+    weight = taps_outermost(weight);
+  }
+  const int64_t taps = count_over(weight, {1, 2}).value();
+  // Widths are in bytes here. Small tiles start soonest, and large ones load least.
+  static constexpr DepthwiseTile kTiles[] = {{4, 1, 1}, {8, 1, 1}, {4, 1, 2}, {16, 1, 2},
+                                             {4, 2, 2}, {8, 2, 2}, {8, 1, 4}, {4, 2, 4},
+                                             {8, 2, 4}, {4, 4, 4}, {4, 1, 7}, {4, 2, 7}};
+  for (DepthwiseTile tile : kTiles) {
+    tile.width = vector_width(y.size(1), weight.dtype, tile.width);
+    tile.rows = static_cast<int>(std::min<int64_t>(tile.rows, y.size(2).range().max));
+    const int64_t patch = patch_size(conv, tile);
+    const int64_t loads = std::min(patch, taps * tile.rows * tile.columns) + taps;
+    const int64_t words = std::max(1, tile.width * size_of(weight.dtype) / 4);
+    const int64_t outputs = tile.width * tile.rows * tile.columns;
+    if (loads * words + outputs > 190 || patch > 1024) continue;
+    // A thread's instructions run one after another, and a multiprocessor runs 128 at a time.
+    const auto instructions = static_cast<double>(60 + loads * (3 + tile.width) + outputs * (taps + 6));
+    const auto threads = static_cast<double>(depthwise_threads(y, tile).hint());
+    const double cycles = instructions * (2 + threads / (128.0 * offers.target.multiprocessors));
+    offers.add(fmt::format("depthwise_{}x{}x{}", tile.rows, tile.columns, tile.width),
+               {depthwise_launch(conv, weight, tile)}, cycles / 1.7e9);
+  }
+}
+
+}  // namespace ingot::cuda
