@@ -76,6 +76,7 @@ struct KernelCall : Operands {
   ThreadPool& pool;
   Scratch& scratch;
   uint32_t& error_word;
+  Isa isa;
 
   // Sets bits of the error word, from any thread.
   void report(uint32_t errors) const {

@@ -11,8 +11,8 @@ namespace ingot::cpu {
 // INGOT_THREADS if it is set, and otherwise the cores that affinity and cgroups leave the process.
 int default_thread_count();
 
-// Any number of threads may hand it work at once. Workers start with the first job, and again in
-// the child of a fork.
+// Any number of threads may hand it work at once, but a task may not. Workers start with the first
+// job, and again in the child of a fork.
 //
 // A task's result must not depend on which thread runs it, nor a sum's order on how many threads
 // there are: outputs are the same bit for bit whatever the count.

@@ -10,6 +10,7 @@
 
 namespace ingot::cpu {
 
+struct TileBlock;
 struct TileStep;
 
 class TileProgram {
@@ -32,10 +33,14 @@ class TileProgram {
   uint32_t run(const Tile* inputs, const Tile& output, int64_t rows, int64_t columns) const;
 
  private:
+  uint32_t run_block(const Tile* inputs, const Tile& output, const TileBlock& block) const;
+
   std::span<const ScalarInstr> program_;
   Array<TileStep> steps_;
-  CopyTile copy_tile_ = nullptr;
+  Isa isa_ = Isa::kPortable;
   int input_count_ = 0;
+  int block_elements_ = 0;
+  int slot_bytes_ = 0;
 };
 
 }  // namespace ingot::cpu
