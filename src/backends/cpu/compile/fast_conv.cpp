@@ -1,0 +1,202 @@
+// Chooses among the convolution kernels. See run/fast/window.h for their operands.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "backends/cpu/compile/fast_steps.h"
+#include "backends/cpu/compile/steps.h"
+#include "compiler/ir/builder.h"
+
+namespace ingot::cpu::fast {
+namespace {
+
+constexpr int kSpatialAxes = 3;
+constexpr int kChannelAxis = kSpatialAxes + 1;
+constexpr Key<int64_t> kSquare{"square"};
+
+// With fewer channels than this, a single tap is too short a run for the product.
+constexpr int64_t kFewChannels = 8;
+// Multiplications that a core can do while memory brings it one weight, less those that overlap.
+constexpr double kWeightCost = 7;
+// The cost in multiplications of transforming one point of one channel, on its way in or out.
+constexpr double kTransformCost = 40;
+
+Ints channels_last(int rank) {
+  Ints order = identity_order(rank);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+// [N, C, spatial...] as [N, D, H, W, C].
+TensorRef as_image(const TensorRef& tensor) {
+  TensorRef image = tensor.permuted(channels_last(tensor.rank()));
+  if (image.rank() == kChannelAxis) {
+    image.shape.insert(image.shape.begin() + 1, 1);
+    image.strides.insert(image.strides.begin() + 1, 0);
+  }
+  return image;
+}
+
+Ints for_three_axes(Ints values, int64_t first) {
+  values.insert(values.begin(), kSpatialAxes - values.size(), first);
+  return values;
+}
+
+bool all_are(const Ints& values, int64_t value) {
+  return std::all_of(values.begin(), values.end(), [&](int64_t each) { return each == value; });
+}
+
+// Whether the image goes through the stage_image kernel, which takes any layout.
+bool is_staged(DType dtype, const Size& channels, int64_t groups) {
+  return dtype != DType::kFloat32 || (groups == 1 && channels.hint() < kFewChannels);
+}
+
+class ConvSelector {
+ public:
+  explicit ConvSelector(const Operation& operation)
+      : list_{operation.origin},
+        step_(kernel_step(operation, "conv")),
+        image_(as_image(operation.inputs[0])),
+        weight_(operation.inputs[1]),
+        result_(as_image(operation.outputs[0])),
+        taps_(for_three_axes(hints({weight_.shape.begin() + 1, weight_.shape.end() - 1}), 1)),
+        strides_(for_three_axes(operation.get(attr::kStrides), 1)),
+        dilations_(for_three_axes(operation.get(attr::kDilations), 1)),
+        pads_(for_three_axes(operation.get(attr::kPadBefore), 0)),
+        groups_(operation.get(attr::kGroups)) {}
+
+  std::vector<Step> select() && {
+    if (is_staged(image_.dtype, image_.size(kChannelAxis), groups_)) stage_image();
+    flatten_weight();
+    step_.attributes = window_attributes();
+    if (is_pointwise()) {
+      step_.kernel = "matmul";
+      step_.attributes = {};
+    } else if (is_depthwise()) {
+      step_.kernel = "depthwise";
+    }
+    step_.label = step_.kernel;
+    if (const int square = winograd_square(); square > 0) {
+      step_.kernel = "winograd";
+      step_.label = fmt::format("winograd {0}x{0}", square);
+      step_.attributes.set(kSquare, square);
+    }
+    step_.inputs[0] = image_;
+    step_.inputs[1] = weight_;
+    for (size_t i = 2; i < step_.inputs.size(); ++i) step_.inputs[i] = as_image(step_.inputs[i]);
+    step_.outputs = {result_};
+    list_.add_with_epilogue(std::move(step_));
+    return std::move(list_.steps);
+  }
+
+ private:
+  Attributes window_attributes() const {
+    Attributes attributes;
+    attributes.set(attr::kWindow, taps_).set(attr::kStrides, strides_);
+    attributes.set(attr::kDilations, dilations_).set(attr::kPadBefore, pads_);
+    return attributes.set(attr::kGroups, groups_);
+  }
+
+  // Makes the padding part of the image.
+  void stage_image() {
+    Shape shape = image_.shape;
+    for (int axis = 0; axis < kSpatialAxes; ++axis) {
+      const int64_t reach = (taps_[axis] - 1) * dilations_[axis] + 1;
+      shape[axis + 1] = max((result_.size(axis + 1) - 1) * strides_[axis] + reach, 0);
+    }
+    const TensorRef staged = temporary(DType::kFloat32, shape);
+    list_.steps.push_back({.kernel = "stage_image",
+                           .inputs = {image_},
+                           .outputs = {staged},
+                           .attributes = window_attributes(),
+                           .label = "stage_image",
+                           .origin = list_.origin});
+    image_ = staged;
+    pads_.assign(kSpatialAxes, 0);
+  }
+
+  void flatten_weight() {
+    const Shape matrix = {weight_.size(0),
+                          element_count({weight_.shape.begin() + 1, weight_.shape.end()})};
+    const std::optional<TensorRef> view = weight_.reshaped(matrix);
+    weight_ = view ? *view : *list_.dense_copy(weight_, weight_.dtype).reshaped(matrix);
+  }
+
+  bool has_fixed_weight() const {
+    return weight_.is_constant() && weight_.offset.is_constant() && is_static(weight_.shape) &&
+           is_static(weight_.strides);
+  }
+
+  bool is_planar() const {
+    return taps_[0] == 1 && pads_[0] == 0 && image_.size(1) == 1 && result_.size(1) == 1;
+  }
+
+  bool is_pointwise() const {
+    return groups_ == 1 && all_are(taps_, 1) && all_are(strides_, 1) && all_are(pads_, 0) &&
+           std::equal(image_.shape.begin(), image_.shape.end() - 1, result_.shape.begin()) &&
+           as_matrix(image_);
+  }
+
+  bool is_depthwise() const {
+    return has_fixed_weight() && is_planar() && image_.size(kChannelAxis) == groups_ &&
+           result_.size(kChannelAxis) == groups_;
+  }
+
+  // The side of the quickest square, or zero if the direct sum is quicker.
+  int winograd_square() const {
+    if (step_.kernel != "conv" || !has_fixed_weight() || weight_.dtype != DType::kFloat32 ||
+        groups_ != 1 || !is_planar() || taps_ != Ints{1, 3, 3} || !all_are(strides_, 1) ||
+        !all_are(dilations_, 1)) {
+      return 0;
+    }
+    if (const char* v = getenv("WINO")) return atoi(v);
+    const Ints shape = hints(result_.shape);
+    const auto channels = static_cast<double>(image_.size(kChannelAxis).hint());
+    const auto outputs = static_cast<double>(shape[kChannelAxis]);
+    const auto count_squares = [&](int side) {
+      return static_cast<double>(shape[0] * ((shape[2] + side - 1) / side) *
+                                 ((shape[3] + side - 1) / side));
+    };
+    int best = 0;
+    double least = 9 * channels * outputs * (count_squares(1) + kWeightCost);
+    for (const int side : {2, 4}) {
+      const double squares = count_squares(side);
+      const double cost = (side + 2) * (side + 2) *
+                          (channels * outputs * (squares + kWeightCost) +
+                           kTransformCost * squares * (channels + outputs));
+      if (cost < least) {
+        best = side;
+        least = cost;
+      }
+    }
+    return best;
+  }
+
+  StepList list_;
+  Step step_;
+  TensorRef image_;
+  TensorRef weight_;
+  TensorRef result_;
+  Ints taps_;
+  Ints strides_;
+  Ints dilations_;
+  Ints pads_;
+  int64_t groups_;
+};
+
+}  // namespace
+
+LayoutRules conv_layout_rules(const Node& node) {
+  const Value x = node.inputs[0];
+  const Ints order = channels_last(x.rank());
+  const bool takes_any = is_staged(x.dtype(), x.size(1), node.get(attr::kGroups));
+  return {.inputs = {{order, takes_any ? Packing::kAny : Packing::kInner}},
+          .outputs = {{order, Packing::kRows}}};
+}
+
+std::vector<Step> select_conv(const Operation& operation) {
+  return ConvSelector(operation).select();
+}
+
+}  // namespace ingot::cpu::fast

@@ -1,0 +1,306 @@
+// Op::kAttention, with any strides. A task takes a block of queries through the keys a block at a
+// time, rescaling its sums as the softmax's maximum grows, so only a few rows of scores ever exist.
+#include "backends/cpu/run/fast/attention.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "backends/cpu/run/fast/panels.h"
+#include "backends/cpu/run/kernel_list.h"
+
+namespace ingot::cpu {
+namespace {
+
+constexpr int64_t kMaxBlockKeys = 256;
+// Each block of queries packs the keys and values for itself, so it should not be short.
+constexpr int64_t kMaxBlockQueries = 384;
+constexpr int64_t kMinBlockQueries = 48;
+constexpr int64_t kTasksPerThread = 4;
+// Floats in a cache line, which is also the widest vector.
+constexpr int64_t kLine = 16;
+constexpr int64_t kScorePitch = kMaxBlockKeys + kLine;
+
+Tile head_of(const TensorView& tensor, int64_t batch, int64_t head) {
+  const int64_t offset = batch * tensor.strides[0] + head * tensor.strides[1];
+  return {static_cast<std::byte*>(tensor.data) + offset * size_of(tensor.dtype), tensor.dtype,
+          tensor.strides[2], tensor.strides[3]};
+}
+
+struct Settings {
+  Packer packer;
+  const AttentionRoutines* routines = nullptr;
+  float scale = 1;
+  bool is_causal = false;
+};
+
+// How a call is cut into tasks. A task's rows are some queries of each of some heads of one group.
+struct Shapes {
+  Shapes(const Operands& operands, int threads)
+      : heads(operands.input(0).shape[1]),
+        group_heads(heads / operands.input(1).shape[1]),
+        queries(operands.input(0).shape[2]),
+        keys(operands.input(1).shape[2]),
+        depth(operands.input(0).shape[3]),
+        width(operands.input(2).shape[3]),
+        task_heads(queries <= kMinBlockQueries ? group_heads : 1),
+        head_blocks(operands.input(0).shape[0] * heads / task_heads),
+        block_keys(round_up_to(even_piece(keys, kMaxBlockKeys), kLine)) {
+    const int64_t wanted = threads > 1 ? divide_up(threads * kTasksPerThread, head_blocks) : 1;
+    query_blocks = std::max(divide_up(queries, kMaxBlockQueries),
+                            std::min(wanted, queries / kMinBlockQueries));
+    block_queries = round_up_to(divide_up(queries, query_blocks), kTileRows);
+    query_blocks = divide_up(queries, block_queries);
+  }
+
+  int64_t heads;
+  int64_t group_heads;
+  int64_t queries;
+  int64_t keys;
+  int64_t depth;  // of a query or a key
+  int64_t width;  // of a value
+  int64_t task_heads;
+  int64_t head_blocks;
+  int64_t block_keys;
+  int64_t query_blocks;
+  int64_t block_queries;
+};
+
+// Where a thread's arrays lie in its scratch, in floats.
+struct Workspace {
+  explicit Workspace(const Shapes& shapes)
+      : query_pitch(round_up_to(shapes.depth, kLine)), sum_pitch(round_up_to(shapes.width, kLine)) {
+    const int64_t rows = shapes.task_heads * shapes.block_queries;
+    const auto take = [&](int64_t floats) {
+      const int64_t start = size;
+      size += round_up_to(floats, kLine);
+      return start;
+    };
+    queries = take(rows * query_pitch);
+    sums = take(rows * sum_pitch);
+    softmaxes = take(rows * sizeof(RunningSoftmax) / sizeof(float));
+    keys = take(shapes.block_keys * shapes.depth);
+    values = take(shapes.block_keys * sum_pitch);
+    scores = take(kTileRows * kScorePitch);
+    mask = take(kScorePitch);
+  }
+
+  int64_t query_pitch;
+  int64_t sum_pitch;
+  int64_t queries;
+  int64_t sums;
+  int64_t softmaxes;
+  int64_t keys;
+  int64_t values;
+  int64_t scores;
+  int64_t mask;
+  int64_t size = 0;
+};
+
+class Task {
+ public:
+  Task(const Settings& settings, const Operands& operands, const Shapes& shapes,
+       const Workspace& workspace, float* scratch, int64_t index)
+      : settings_(settings),
+        packer_(settings.packer),
+        operands_(operands),
+        shapes_(shapes),
+        space_(workspace),
+        scratch_(scratch),
+        batch_(index / shapes.query_blocks * shapes.task_heads / shapes.heads),
+        head_(index / shapes.query_blocks * shapes.task_heads % shapes.heads),
+        query_(index % shapes.query_blocks * shapes.block_queries),
+        queries_(std::min(shapes.block_queries, shapes.queries - query_)),
+        rows_(shapes.task_heads * queries_),
+        key_panel_width_(packer_.panel_width(shapes.block_keys)),
+        value_panel_width_(packer_.panel_width(shapes.width)) {}
+
+  void run() {
+    load_queries();
+    const int64_t end =
+        settings_.is_causal ? std::min(shapes_.keys, query_ + queries_) : shapes_.keys;
+    for (key_ = 0; key_ < end; key_ += shapes_.block_keys) {
+      keys_ = std::min(shapes_.block_keys, end - key_);
+      pack_keys_and_values();
+      for (int64_t row = 0; row < rows_;) {
+        const int count = next_tile_rows(rows_ - row);
+        attend(row, count);
+        row += count;
+      }
+    }
+    store_results();
+  }
+
+ private:
+  float* query(int64_t row) const { return scratch_ + space_.queries + row * space_.query_pitch; }
+  float* sums(int64_t row) const { return scratch_ + space_.sums + row * space_.sum_pitch; }
+  float* scores(int index) const { return scratch_ + space_.scores + index * kScorePitch; }
+  RunningSoftmax& softmax(int64_t row) const {
+    return reinterpret_cast<RunningSoftmax*>(scratch_ + space_.softmaxes)[row];
+  }
+
+  // How many of the block's keys a row may see.
+  int64_t visible_keys(int64_t row) const {
+    if (!settings_.is_causal) return keys_;
+    return std::clamp<int64_t>(query_ + row % queries_ + 1 - key_, 0, keys_);
+  }
+
+  void load_queries() const {
+    for (int64_t head = 0; head < shapes_.task_heads && shapes_.depth > 0; ++head) {
+      packer_.copy(head_of(operands_.input(0), batch_, head_ + head).at(query_, 0),
+                   {query(head * queries_), DType::kFloat32, space_.query_pitch}, queries_,
+                   shapes_.depth);
+    }
+    settings_.routines->scale(query(0), rows_ * space_.query_pitch, settings_.scale);
+    std::fill_n(sums(0), rows_ * space_.sum_pitch, 0.0F);
+    std::fill_n(&softmax(0), rows_, RunningSoftmax{-std::numeric_limits<float>::infinity(), 0});
+  }
+
+  void pack_keys_and_values() const {
+    const int64_t group = head_ / shapes_.group_heads;
+    const Tile keys = head_of(operands_.input(1), batch_, group).at(key_, 0);
+    packer_.pack({keys.data, keys.dtype, keys.column_stride, keys.row_stride}, shapes_.depth, keys_,
+                 key_panel_width_, scratch_ + space_.keys);
+    packer_.pack(head_of(operands_.input(2), batch_, group).at(key_, 0), keys_, shapes_.width,
+                 value_panel_width_, scratch_ + space_.values);
+  }
+
+  void attend(int64_t row, int count) const {
+    int64_t used = 0;
+    for (int index = 0; index < count; ++index) used = std::max(used, visible_keys(row + index));
+    if (used == 0) return;
+    const auto multiply = packer_.multiplier().multiply[count - 1];
+
+    const float* rows[kTileRows];
+    for (int index = 0; index < count; ++index) rows[index] = query(row + index);
+    multiply({.rows = rows,
+              .depth = shapes_.depth,
+              .panels = scratch_ + space_.keys,
+              .panel_width = key_panel_width_,
+              .panel_depth = shapes_.depth,
+              .columns = std::min(round_up_to(used, key_panel_width_), packer_.padded(keys_)),
+              .out = scores(0),
+              .out_pitch = kScorePitch});
+
+    for (int index = 0; index < count; ++index) {
+      if (operands_.input_count() > 3) apply_mask(row + index, scores(index), used);
+      const float shrink = settings_.routines->weigh(scores(index), visible_keys(row + index), used,
+                                                     softmax(row + index));
+      if (key_ > 0) settings_.routines->scale(sums(row + index), shapes_.width, shrink);
+      rows[index] = scores(index);
+    }
+
+    multiply({.rows = rows,
+              .depth = used,
+              .panels = scratch_ + space_.values,
+              .panel_width = value_panel_width_,
+              .panel_depth = keys_,
+              .columns = packer_.padded(shapes_.width),
+              .out = sums(row),
+              .out_pitch = space_.sum_pitch,
+              .finish = {.addend = sums(row), .addend_pitch = space_.sum_pitch}});
+  }
+
+  void apply_mask(int64_t row, float* scores, int64_t count) const {
+    Tile mask = head_of(operands_.input(3), batch_, head_ + row / queries_)
+                    .at(query_ + row % queries_, key_);
+    if (mask.column_stride != 1 || is_half(mask.dtype)) {
+      const Tile copy = {scratch_ + space_.mask, compute_type(mask.dtype)};
+      packer_.copy(mask, copy, 1, count);
+      mask = copy;
+    }
+    if (mask.dtype == DType::kBool) {
+      settings_.routines->hide(scores, static_cast<const uint8_t*>(mask.data), count);
+    } else {
+      settings_.routines->add(scores, static_cast<const float*>(mask.data), count);
+    }
+  }
+
+  void store_results() const {
+    for (int64_t row = 0; row < rows_; ++row) {
+      const float total = softmax(row).total;
+      settings_.routines->scale(sums(row), shapes_.width, total == 0 ? 0 : 1 / total);
+    }
+    for (int64_t head = 0; head < shapes_.task_heads; ++head) {
+      packer_.copy({sums(head * queries_), DType::kFloat32, space_.sum_pitch},
+                   head_of(operands_.output(), batch_, head_ + head).at(query_, 0), queries_,
+                   shapes_.width);
+    }
+  }
+
+  const Settings& settings_;
+  const Packer& packer_;
+  const Operands& operands_;
+  const Shapes& shapes_;
+  const Workspace& space_;
+  float* scratch_;
+  int64_t batch_;
+  int64_t head_;  // the first, as `query_` and `key_` are
+  int64_t query_;
+  int64_t queries_;
+  int64_t rows_;
+  int64_t key_panel_width_;
+  int64_t value_panel_width_;
+  int64_t key_ = 0;
+  int64_t keys_ = 0;
+};
+
+bool has_shape(const TensorView& tensor, std::initializer_list<int64_t> shape) {
+  return std::equal(shape.begin(), shape.end(), tensor.shape, tensor.shape + tensor.rank);
+}
+
+class Attention final : public Kernel {
+ public:
+  Status prepare(const KernelSetup& setup) override {
+    const int inputs = setup.typical.input_count();
+    if (inputs < 3 || inputs > 4 || setup.typical.output_count() != 1 ||
+        !setup.step.program().empty()) {
+      return malformed_step();
+    }
+    const AttributesView attributes = setup.step.attributes();
+    settings_ = {Packer(setup.isa), &INGOT_FOR_ISA(setup.isa, kAttentionRoutines),
+                 static_cast<float>(attributes.real("scale")), attributes.integer("causal") != 0};
+    return {};
+  }
+
+  bool suits(const Operands& operands) const override {
+    const TensorView& q = operands.input(0);
+    const TensorView& k = operands.input(1);
+    const TensorView& v = operands.input(2);
+    for (const TensorView* tensor : {&q, &k, &v, &operands.output()}) {
+      if (tensor->rank != 4 || !widens_to_float(tensor->dtype)) return false;
+    }
+    const int64_t batch = q.shape[0];
+    const int64_t heads = q.shape[1];
+    const int64_t groups = k.shape[1];
+    if (operands.input_count() > 3) {
+      const TensorView& mask = operands.input(3);
+      if (mask.dtype != DType::kBool && !widens_to_float(mask.dtype)) return false;
+      if (!has_shape(mask, {batch, heads, q.shape[2], k.shape[2]})) return false;
+    }
+    return (heads == 0 || (groups > 0 && heads % groups == 0)) &&
+           has_shape(k, {batch, groups, v.shape[2], q.shape[3]}) &&
+           has_shape(v, {batch, groups, k.shape[2], v.shape[3]}) &&
+           has_shape(operands.output(), {batch, heads, q.shape[2], v.shape[3]});
+  }
+
+  Status run(const KernelCall& call) const override {
+    const Shapes shapes(call, call.pool.thread_count());
+    const Workspace workspace(shapes);
+    INGOT_TRY(call.scratch.reserve(workspace.size * sizeof(float)));
+    call.pool.for_each(shapes.head_blocks * shapes.query_blocks, [&](int64_t index, int thread) {
+      Task(settings_, call, shapes, workspace, call.scratch.of_thread<float>(thread), index).run();
+    });
+    return {};
+  }
+
+ private:
+  Settings settings_;
+};
+
+}  // namespace
+
+Status make_attention(const KernelSetup& setup, Owned<Kernel>& kernel) {
+  return make_kernel<Attention>(setup, kernel);
+}
+
+}  // namespace ingot::cpu

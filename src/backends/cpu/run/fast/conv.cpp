@@ -1,0 +1,167 @@
+// Any convolution, as a product whose rows are output pixels and whose segments are taps. Segments
+// point into the image itself, or at zeros where a tap falls outside it.
+#include <algorithm>
+
+#include "backends/cpu/run/fast/gemm.h"
+#include "backends/cpu/run/fast/window.h"
+#include "backends/cpu/run/kernel_list.h"
+
+namespace ingot::cpu {
+namespace {
+
+// A place in an image or in a window, which steps through it in row-major order.
+struct Position {
+  int64_t batch = 0;
+  int64_t z = 0;
+  int64_t y = 0;
+  int64_t x = 0;
+
+  static Position of(int64_t index, const Position& size) {
+    if (index == 0) return {};
+    const int64_t line = index / size.x;
+    const int64_t plane = line / size.y;
+    if (size.z == 1) return {plane, 0, line % size.y, index % size.x};
+    return {plane / size.z, plane % size.z, line % size.y, index % size.x};
+  }
+
+  void advance(const Position& size) {
+    if (++x < size.x) return;
+    x = 0;
+    if (++y < size.y) return;
+    y = 0;
+    if (++z < size.z) return;
+    z = 0;
+    ++batch;
+  }
+};
+
+class ImageFactors final : public Factors {
+ public:
+  ImageFactors(const Window& window, const Operands& operands)
+      : window_(window),
+        image_(operands.input(0)),
+        weight_(operands.input(1)),
+        pixels_{0, operands.output().shape[kDepthAxis], operands.output().shape[kHeightAxis],
+                operands.output().shape[kWidthAxis]},
+        taps_{0, window.depth.taps, window.height.taps, window.width.taps},
+        depth_(image_.shape[kChannelAxis] / window.groups) {
+    if (has_unbroken_lines()) {
+      depth_ *= taps_.x;
+      taps_.x = 1;
+    }
+  }
+
+  int64_t segments() const { return taps_.z * taps_.y * taps_.x; }
+  int64_t depth() const { return depth_; }
+  void set_zeros(const float* zeros) { zeros_ = zeros; }
+
+  void locate(int64_t group, int64_t row, int count, const Chunk& chunk,
+              const float** rows) const override {
+    const float* data = static_cast<const float*>(image_.data) + group * depth_ + chunk.offset;
+    const Position first_tap = Position::of(chunk.first_segment, taps_);
+    Position pixel = Position::of(row, pixels_);
+    if (pixel.x + count <= pixels_.x && window_.width.source(pixel.x, 0) >= 0 &&
+        window_.width.source(pixel.x + count - 1, taps_.x - 1) < image_.shape[kWidthAxis]) {
+      // Within a line and clear of its ends, the pixels' taps are all inside or all outside.
+      const int64_t step = window_.width.stride * image_.strides[kWidthAxis];
+      Position tap = first_tap;
+      for (int64_t segment = 0; segment < chunk.segments; ++segment, tap.advance(taps_)) {
+        const float* first = source(data, pixel, tap);
+        const int64_t apart = first == zeros_ ? 0 : step;
+        for (int index = 0; index < count; ++index) {
+          rows[segment * kTileRows + index] = first + index * apart;
+        }
+      }
+      return;
+    }
+    for (int index = 0; index < count; ++index, pixel.advance(pixels_)) {
+      Position tap = first_tap;
+      for (int64_t segment = 0; segment < chunk.segments; ++segment, tap.advance(taps_)) {
+        rows[segment * kTileRows + index] = source(data, pixel, tap);
+      }
+    }
+  }
+
+  Tile right(int64_t group) const override {
+    const Tile all = {weight_.data, weight_.dtype, weight_.strides[1], weight_.strides[0]};
+    return all.at(0, group * (weight_.shape[0] / window_.groups));
+  }
+
+ private:
+  // Whether each line of every window is one run of memory, which can then be a single segment.
+  bool has_unbroken_lines() const {
+    const WindowAxis& width = window_.width;
+    return window_.groups == 1 && width.dilation == 1 && image_.strides[kWidthAxis] == depth_ &&
+           width.pad <= 0 && width.source(pixels_.x - 1, width.taps - 1) < image_.shape[kWidthAxis];
+  }
+
+  const float* source(const float* data, const Position& pixel, const Position& tap) const {
+    const int64_t z = window_.depth.source(pixel.z, tap.z);
+    const int64_t y = window_.height.source(pixel.y, tap.y);
+    const int64_t x = window_.width.source(pixel.x, tap.x);
+    if (!is_within(z, image_.shape[kDepthAxis]) || !is_within(y, image_.shape[kHeightAxis]) ||
+        !is_within(x, image_.shape[kWidthAxis])) {
+      return zeros_;
+    }
+    return data + pixel.batch * image_.strides[kBatchAxis] + z * image_.strides[kDepthAxis] +
+           y * image_.strides[kHeightAxis] + x * image_.strides[kWidthAxis];
+  }
+
+  const Window& window_;
+  const TensorView& image_;
+  const TensorView& weight_;
+  Position pixels_;
+  Position taps_;
+  int64_t depth_;
+  const float* zeros_ = nullptr;
+};
+
+class Conv final : public Kernel {
+ public:
+  Status prepare(const KernelSetup& setup) override {
+    INGOT_TRY(window_.read(setup.step.attributes()));
+    INGOT_TRY(epilogue_.prepare(setup));
+    if (!suits(setup.typical)) return malformed_step();
+    packer_ = Packer(setup.isa);
+    if (!setup.is_constant(1)) return {};
+    const int64_t columns = setup.typical.input(1).shape[0] / window_.groups;
+    return packer_.pack_weight(setup, 1, window_.groups, packer_.panel_width(columns), panels_);
+  }
+
+  bool suits(const Operands& operands) const override {
+    return window_.suits(operands) && epilogue_.suits(operands);
+  }
+
+  Status run(const KernelCall& call) const override {
+    const TensorView& weight = call.input(1);
+    ImageFactors factors(window_, call);
+    const int64_t columns = weight.shape[0] / window_.groups;
+    const Gemm gemm = {.batches = window_.groups,
+                       .rows = call.output().element_count() / weight.shape[0],
+                       .columns = columns,
+                       .segments = factors.segments(),
+                       .depth = factors.depth(),
+                       .batch_columns = columns,
+                       .panels = panels_,
+                       .batch_floats = packer_.padded(columns) * weight.shape[1]};
+    INGOT_TRY(call.scratch.reserve(gemm_scratch_bytes(gemm, packer_), gemm.depth * sizeof(float)));
+    std::fill_n(call.scratch.shared<float>(), gemm.depth, 0.0F);
+    factors.set_zeros(call.scratch.shared<float>());
+    run_gemm(gemm, factors, packer_, Destination(epilogue_, call), call);
+    return {};
+  }
+
+ private:
+  Window window_;
+  Epilogue epilogue_;
+  Packer packer_;
+  const float* panels_ = nullptr;
+};
+
+}  // namespace
+
+Status make_conv(const KernelSetup& setup, Owned<Kernel>& kernel) {
+  return make_kernel<Conv>(setup, kernel);
+}
+
+}  // namespace ingot::cpu

@@ -1,0 +1,61 @@
+// The register-level product that matmul, convolution and attention all reduce to.
+//
+// The left factor is read where it lies, one number at a time. The right one is packed into panels:
+// each holds `panel_width` columns, row after row, and the last is only as many vectors wide as it
+// needs. Another number format needs a routine with these arguments and a packing of its own.
+#pragma once
+
+#include <cstdint>
+
+#include "backends/cpu/run/isa.h"
+
+namespace ingot::cpu {
+
+// Six rows of two vectors fill AVX2's registers and six of four AVX-512's, while the rows'
+// addresses still fit the general registers.
+inline constexpr int kTileRows = 6;
+// Steps of the sum between one prefetch and the next.
+inline constexpr int kPrefetchInterval = 4;
+
+// What happens to sums on their way out of the registers, in this order.
+struct Finish {
+  const float* bias = nullptr;    // by column
+  const float* addend = nullptr;  // may be the very elements that are written
+  int64_t addend_pitch = 0;
+  bool clamps = false;
+  float low = 0;
+  float high = 0;
+};
+
+struct TileProduct {
+  // A row of the left factor is `segments` runs of `depth` numbers, such as one for each tap of a
+  // convolution. Run s of row r starts at rows[s * kTileRows + r].
+  const float* const* rows = nullptr;
+  int64_t segments = 1;
+  int64_t depth = 0;
+
+  const float* panels = nullptr;
+  int64_t panel_width = 0;
+  int64_t panel_depth = 0;  // rows in a panel
+  int64_t first_step = 0;   // the row at which this sum starts
+  int64_t columns = 0;
+
+  float* out = nullptr;
+  int64_t out_pitch = 0;
+  Finish finish;
+
+  // Panels to draw into the second-level cache meanwhile, by so many bytes an interval.
+  const char* prefetch = nullptr;
+  int64_t prefetch_step = 0;
+};
+
+struct Multiplier {
+  int lanes = 0;
+  int panel_vectors = 0;    // at most
+  int64_t block_bytes = 0;  // of panels, that may be counted on to stay in the second-level cache
+  void (*multiply[kTileRows])(const TileProduct&) = {};  // by the number of rows, less one
+};
+
+INGOT_DECLARE_PER_ISA(extern const Multiplier kMultiplier)
+
+}  // namespace ingot::cpu

@@ -1,0 +1,74 @@
+// Packing for the right factor of a product, and the arithmetic of cutting work into pieces.
+#pragma once
+
+#include <cstdint>
+
+#include "backends/cpu/run/fast/multiply.h"
+#include "backends/cpu/run/kernel.h"
+#include "backends/cpu/run/tile.h"
+
+namespace ingot::cpu {
+
+constexpr int64_t divide_up(int64_t a, int64_t b) {
+  return (a + b - 1) / b;
+}
+
+constexpr int64_t round_up_to(int64_t a, int64_t multiple) {
+  return divide_up(a, multiple) * multiple;
+}
+
+// The length of the fewest equal pieces, each of at most `limit`, that cover `total`.
+constexpr int64_t even_piece(int64_t total, int64_t limit) {
+  return total <= limit ? total : divide_up(total, divide_up(total, limit));
+}
+
+// Rows in the next tile when `left` remain. The last tiles share theirs, since one of fewer than
+// five rows has too few independent sums to keep the processor busy.
+constexpr int next_tile_rows(int64_t left) {
+  if (left <= kTileRows) return static_cast<int>(left);
+  if (left <= 8) return 4;
+  const int64_t missing = round_up_to(left, kTileRows) - left;
+  return missing >= divide_up(left, kTileRows) ? kTileRows - 1 : kTileRows;
+}
+
+// Names a layout of packed weights, for KernelSetup::packed_weight.
+enum class WeightFormat : uint8_t { kPanels = 1, kWinograd };
+
+constexpr uint64_t format_key(WeightFormat format, uint64_t width, uint64_t variant) {
+  return variant << 24 | width << 8 | static_cast<uint64_t>(format);
+}
+
+// Whether the kernels of this folder can read a tensor as float32.
+constexpr bool widens_to_float(DType dtype) {
+  return compute_type(dtype) == DType::kFloat32;
+}
+
+class Packer {
+ public:
+  Packer() = default;
+  explicit Packer(Isa isa)
+      : multiplier_(&INGOT_FOR_ISA(isa, kMultiplier)), copy_(INGOT_FOR_ISA(isa, copy_tile)) {}
+
+  const Multiplier& multiplier() const { return *multiplier_; }
+  void copy(const Tile& from, const Tile& to, int64_t rows, int64_t columns) const {
+    copy_(from, to, rows, columns);
+  }
+
+  // As wide as the registers allow, without leaving a needlessly thin last panel.
+  int64_t panel_width(int64_t columns) const;
+  int64_t padded(int64_t columns) const { return round_up_to(columns, multiplier_->lanes); }
+
+  // `matrix` is [depth, columns], and `panels` takes depth * padded(columns) floats.
+  void pack(const Tile& matrix, int64_t depth, int64_t columns, int64_t panel_width,
+            float* panels) const;
+
+  // Packs a step's constant input [groups * columns, depth], one group after another.
+  Status pack_weight(const KernelSetup& setup, int input, int64_t groups, int64_t panel_width,
+                     const float*& panels) const;
+
+ private:
+  const Multiplier* multiplier_ = nullptr;
+  CopyTile copy_ = nullptr;
+};
+
+}  // namespace ingot::cpu

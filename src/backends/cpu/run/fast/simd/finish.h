@@ -1,0 +1,42 @@
+// The last steps of every kernel in this folder.
+#pragma once
+
+#include "backends/cpu/run/fast/multiply.h"
+#include "backends/cpu/run/simd/math.h"
+
+// Arrays of vectors stay in registers only if every loop over them is unrolled.
+#define INGOT_UNROLL _Pragma("GCC unroll 32")
+
+namespace ingot::cpu::INGOT_ISA {
+
+// These two take a count from 1 up, and touch one vector at most.
+HWY_INLINE Floats load_up_to(const float* from, int64_t count) {
+  return HWY_LIKELY(count >= kLanes) ? load(from) : load_first(from, count);
+}
+
+HWY_INLINE void store_up_to(Floats values, float* to, int64_t count) {
+  if (HWY_LIKELY(count >= kLanes)) {
+    store(values, to);
+  } else {
+    store_first(values, to, count);
+  }
+}
+
+HWY_INLINE Floats clamp(Floats x, float low, float high) {
+  return at_most(at_least(x, low), high);
+}
+
+HWY_INLINE Floats bias_of(const Finish& finish, int64_t column, int64_t count) {
+  return finish.bias != nullptr ? load_up_to(finish.bias + column, count) : splat(0);
+}
+
+// All of `finish` but the bias.
+HWY_INLINE Floats add_and_clamp(Floats sum, const Finish& finish, int64_t row, int64_t column,
+                                int64_t count) {
+  if (finish.addend != nullptr) {
+    sum += load_up_to(finish.addend + row * finish.addend_pitch + column, count);
+  }
+  return finish.clamps ? clamp(sum, finish.low, finish.high) : sum;
+}
+
+}  // namespace ingot::cpu::INGOT_ISA

@@ -1,0 +1,204 @@
+#include "backends/cpu/run/fast/winograd.h"
+
+#include "backends/cpu/run/fast/simd/finish.h"
+
+namespace ingot::cpu::INGOT_ISA {
+namespace {
+
+// a + factor * b
+HWY_INLINE Floats plus(Floats a, float factor, Floats b) {
+  return hn::MulAdd(splat(factor), b, a);
+}
+
+HWY_INLINE Floats minus(Floats a, float factor, Floats b) {
+  return hn::NegMulAdd(splat(factor), b, a);
+}
+
+// The transforms along one axis. This one interpolates at 0, 1, -1 and infinity.
+struct TwoOutputs {
+  static constexpr int kOutputs = 2;
+  static constexpr int kPoints = 4;
+
+  static HWY_INLINE void weights(const Floats* g, Floats* u) {
+    u[0] = g[0];
+    u[1] = (g[0] + g[2] + g[1]) * splat(0.5F);
+    u[2] = (g[0] + g[2] - g[1]) * splat(0.5F);
+    u[3] = g[2];
+  }
+
+  static HWY_INLINE void input(const Floats* d, Floats* v) {
+    v[0] = d[0] - d[2];
+    v[1] = d[2] + d[1];
+    v[2] = d[2] - d[1];
+    v[3] = d[3] - d[1];
+  }
+
+  static HWY_INLINE void output(const Floats* m, Floats* y) {
+    y[0] = m[0] + m[1] + m[2];
+    y[1] = m[1] - m[2] + m[3];
+  }
+};
+
+// At 0, a, -a, b, -b and infinity. With a and b nearly reciprocal, rounding errors are several
+// times smaller than with the usual 1 and 2, and the powers of these two are exact.
+struct FourOutputs {
+  static constexpr int kOutputs = 4;
+  static constexpr int kPoints = 6;
+  static constexpr float kA = 0.625F;
+  static constexpr float kB = 1.5F;
+  static constexpr float kA2 = kA * kA;
+  static constexpr float kB2 = kB * kB;
+
+  static HWY_INLINE void weights(const Floats* g, Floats* u) {
+    const Floats even_a = plus(g[0], kA2, g[2]);
+    const Floats even_b = plus(g[0], kB2, g[2]);
+    const Floats scale_a = splat(1 / (2 * kA2 * (kA2 - kB2)));
+    const Floats scale_b = splat(1 / (2 * kB2 * (kB2 - kA2)));
+    u[0] = g[0] * splat(1 / (kA2 * kB2));
+    u[1] = plus(even_a, kA, g[1]) * scale_a;
+    u[2] = minus(even_a, kA, g[1]) * scale_a;
+    u[3] = plus(even_b, kB, g[1]) * scale_b;
+    u[4] = minus(even_b, kB, g[1]) * scale_b;
+    u[5] = g[2];
+  }
+
+  static HWY_INLINE void input(const Floats* d, Floats* v) {
+    const Floats even_a = minus(d[4], kB2, d[2]);
+    const Floats odd_a = minus(d[3], kB2, d[1]);
+    const Floats even_b = minus(d[4], kA2, d[2]);
+    const Floats odd_b = minus(d[3], kA2, d[1]);
+    v[0] = minus(even_a, kA2, minus(d[2], kB2, d[0]));
+    v[1] = plus(even_a, kA, odd_a);
+    v[2] = minus(even_a, kA, odd_a);
+    v[3] = plus(even_b, kB, odd_b);
+    v[4] = minus(even_b, kB, odd_b);
+    v[5] = minus(minus(d[5], kB2, d[3]), kA2, odd_a);
+  }
+
+  static HWY_INLINE void output(const Floats* m, Floats* y) {
+    const Floats even_a = m[1] + m[2];
+    const Floats odd_a = m[1] - m[2];
+    const Floats even_b = m[3] + m[4];
+    const Floats odd_b = m[3] - m[4];
+    y[0] = m[0] + even_a + even_b;
+    y[1] = plus(odd_a * splat(kA), kB, odd_b);
+    y[2] = plus(even_a * splat(kA2), kB2, even_b);
+    y[3] = plus(plus(m[5], kA2 * kA, odd_a), kB2 * kB, odd_b);
+  }
+};
+
+// Applies `transform` down each column of a square, whose elements `read(row, column)` gives.
+template <int kFrom, int kTo, typename Read, typename Transform>
+HWY_INLINE void transform_columns(const Read& read, const Transform& transform,
+                                  Floats (&rows)[kTo][kFrom]) {
+  INGOT_UNROLL
+  for (int column = 0; column < kFrom; ++column) {
+    Floats from[kFrom];
+    Floats to[kTo];
+    INGOT_UNROLL
+    for (int row = 0; row < kFrom; ++row) from[row] = read(row, column);
+    transform(from, to);
+    INGOT_UNROLL
+    for (int row = 0; row < kTo; ++row) rows[row][column] = to[row];
+  }
+}
+
+// Applies `transform` down the columns and then along the rows, and stores the points.
+template <int kFrom, int kTo, typename Read, typename Transform>
+HWY_INLINE void transform_to_points(const Read& read, const Transform& transform, float* point,
+                                    int64_t pitch) {
+  Floats rows[kTo][kFrom];
+  transform_columns(read, transform, rows);
+  for (int row = 0; row < kTo; ++row) {
+    Floats to[kTo];
+    transform(rows[row], to);
+    INGOT_UNROLL
+    for (int column = 0; column < kTo; ++column, point += pitch) store(to[column], point);
+  }
+}
+
+template <typename Form>
+HWY_FLATTEN void transform_weights(const float* taps, int64_t count, const Points& points) {
+  for (int64_t index = 0; index < count; index += kLanes) {
+    transform_to_points<3, Form::kPoints>(
+        [&](int row, int column) { return load(taps + (row * 3 + column) * count + index); },
+        Form::weights, points.data + index, points.pitch);
+  }
+}
+
+template <typename Form>
+HWY_FLATTEN void transform_input(const float* const* pixels, int64_t channels,
+                                 const Points& points) {
+  constexpr int kSide = Form::kPoints;
+  const auto transform = [&](int64_t channel, int64_t count) {
+    transform_to_points<kSide, kSide>(
+        [&](int row, int column) {
+          return load_up_to(pixels[row * kSide + column] + channel, count);
+        },
+        Form::input, points.data + channel, points.pitch);
+  };
+  int64_t channel = 0;
+  for (; channel + kLanes <= channels; channel += kLanes) transform(channel, kLanes);
+  if (channel < channels) transform(channel, channels % kLanes);
+}
+
+template <typename Form>
+HWY_INLINE bool transform_output_vector(const Points& points, int64_t channel, int64_t count,
+                                        const OutputSquare& square) {
+  constexpr int kSide = Form::kPoints;
+  Floats rows[Form::kOutputs][kSide];
+  transform_columns(
+      [&](int row, int column) {
+        return load(points.data + (row * kSide + column) * points.pitch + channel);
+      },
+      Form::output, rows);
+
+  // Every point has a part in the first row or in the last.
+  Floats all = splat(0);
+  INGOT_UNROLL
+  for (int column = 0; column < kSide; ++column) {
+    all += rows[0][column] + rows[Form::kOutputs - 1][column];
+  }
+  if (!hn::AllTrue(kFloats, hn::IsFinite(all))) return false;
+
+  const Floats bias = bias_of(square.finish, channel, count);
+  for (int64_t row = 0; row < square.height; ++row) {
+    Floats outputs[Form::kOutputs];
+    Form::output(rows[row], outputs);
+    INGOT_UNROLL
+    for (int column = 0; column < Form::kOutputs; ++column) {
+      if (column >= square.width) break;
+      const int64_t pixel = row * square.image_width + column;
+      store_up_to(add_and_clamp(outputs[column] + bias, square.finish, pixel, channel, count),
+                  square.out + pixel * square.pitch + channel, count);
+    }
+  }
+  return true;
+}
+
+template <typename Form>
+HWY_FLATTEN int64_t transform_output(const Points& shared_points, int64_t channels,
+                                     const OutputSquare& shared_square) {
+  // Copies, which no store can be suspected of changing.
+  const Points points = shared_points;
+  const OutputSquare square = shared_square;
+  int64_t channel = 0;
+  for (; channel + kLanes <= channels; channel += kLanes) {
+    if (!transform_output_vector<Form>(points, channel, kLanes, square)) return channel;
+  }
+  const bool is_done = channel == channels ||
+                       transform_output_vector<Form>(points, channel, channels % kLanes, square);
+  return is_done ? channels : channel;
+}
+
+template <typename Form>
+constexpr WinogradTransforms transforms_of() {
+  return {transform_weights<Form>, transform_input<Form>, transform_output<Form>};
+}
+
+}  // namespace
+
+const WinogradTransforms kWinograd2 = transforms_of<TwoOutputs>();
+const WinogradTransforms kWinograd4 = transforms_of<FourOutputs>();
+
+}  // namespace ingot::cpu::INGOT_ISA

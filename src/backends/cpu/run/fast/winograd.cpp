@@ -1,0 +1,273 @@
+// A 3 x 3 convolution of stride one by Winograd's method. {square: 2 or 4}
+//
+// A task takes a block of squares through one block of output channels: a product for each point,
+// then the output transform. A thread keeps the transformed input while its tasks share squares.
+#include <algorithm>
+#include <cstdlib>
+
+#include "backends/cpu/run/fast/epilogue.h"
+#include "backends/cpu/run/fast/window.h"
+#include "backends/cpu/run/fast/winograd_filter.h"
+#include "backends/cpu/run/kernel_list.h"
+
+namespace ingot::cpu {
+namespace {
+inline int64_t knob(const char* n, int64_t d) {
+  const char* v = getenv(n);
+  return v ? atol(v) : d;
+}
+
+constexpr int kMaxPoints = 36;
+constexpr int64_t kLine = 16;  // floats
+const int64_t kMinBlockSquares = 12;
+const int64_t kMaxBlockSquares = knob("WT", 30);
+const int64_t kSmallBlockSquares = knob("WS", 18);
+const int64_t kAheadBytes = knob("WA", 16384);
+
+// An odd number of cache lines, so that successive points do not compete for the same sets.
+int64_t spread(int64_t floats) {
+  return (divide_up(floats, kLine) | 1) * kLine;
+}
+
+struct Method {
+  Window window;
+  Packer packer;
+  const WinogradTransforms* transforms = nullptr;
+  int64_t side = 0;  // of a square of outputs
+  WinogradFilter filter;
+
+  int64_t points() const { return (side + 2) * (side + 2); }
+};
+
+// The first output of a square.
+struct Corner {
+  int64_t batch = 0;
+  int64_t y = 0;
+  int64_t x = 0;
+};
+
+class WinogradRun {
+ public:
+  WinogradRun(const Method& method, const Epilogue& epilogue, const KernelCall& call)
+      : method_(method),
+        filter_(method.filter),
+        call_(call),
+        destination_(epilogue, call),
+        height_(call.output().shape[kHeightAxis]),
+        width_(call.output().shape[kWidthAxis]),
+        down_(divide_up(height_, method.side)),
+        across_(divide_up(width_, method.side)),
+        squares_(call.output().shape[kBatchAxis] * down_ * across_),
+        blocks_(count_blocks()),
+        input_pitch_(spread(filter_.channels())),
+        sum_pitch_(spread(filter_.block_width())),
+        input_square_(spread(method.points() * input_pitch_)),
+        sum_square_(spread(method.points() * sum_pitch_)) {}
+
+  Status run() const {
+    const int64_t most = divide_up(squares_, blocks_);
+    INGOT_TRY(call_.scratch.reserve((kLine + most * (input_square_ + sum_square_)) * sizeof(float),
+                                    filter_.channels() * sizeof(float)));
+    std::fill_n(call_.scratch.shared<float>(), filter_.channels(), 0.0F);
+    for (int thread = 0; thread < call_.pool.thread_count(); ++thread) held_block(thread) = -1;
+    call_.pool.for_each(blocks_ * filter_.block_count(), [&](int64_t task, int thread) {
+      run_task(task / filter_.block_count(), task % filter_.block_count(), thread);
+    });
+    return {};
+  }
+
+ private:
+  // Long blocks make the most of weights that come from afar, and short ones stay in the cache.
+  int64_t count_blocks() const {
+    const int64_t weight_bytes = filter_.block_count() * filter_.block_floats() * sizeof(float);
+    const bool are_weights_near = weight_bytes <= 8 * method_.packer.multiplier().block_bytes;
+    const int64_t blocks =
+        divide_up(squares_, are_weights_near ? kSmallBlockSquares : kMaxBlockSquares);
+    const int threads = call_.pool.thread_count();
+    if (blocks == 1 && filter_.block_count() >= threads) return 1;
+    return std::max(blocks, std::min(round_up_to(blocks, threads), squares_ / kMinBlockSquares));
+  }
+
+  int64_t first_square(int64_t block) const { return squares_ * block / blocks_; }
+
+  // Which block of squares a thread's scratch holds, transformed.
+  int64_t& held_block(int thread) const { return *call_.scratch.of_thread<int64_t>(thread); }
+
+  Corner corner_of(int64_t square) const {
+    const int64_t line = square / across_;
+    return {line / down_, line % down_ * method_.side, square % across_ * method_.side};
+  }
+
+  void run_task(int64_t block, int64_t filter_block, int thread) const {
+    const int64_t first = first_square(block);
+    const int64_t count = first_square(block + 1) - first;
+    float* inputs = call_.scratch.of_thread<float>(thread) + kLine;
+    float* sums = inputs + count * input_square_;
+    if (held_block(thread) != block) {
+      held_block(thread) = block;
+      for (int64_t index = 0; index < count; ++index) {
+        const float* pixels[kMaxPoints];
+        locate(corner_of(first + index), pixels);
+        method_.transforms->input(pixels, filter_.channels(),
+                                  {inputs + index * input_square_, input_pitch_});
+      }
+    }
+    multiply(inputs, count, filter_block, sums);
+    write(sums, first, count, filter_block);
+  }
+
+  void locate(const Corner& corner, const float** pixels) const {
+    const TensorView& image = call_.input(0);
+    const float* data =
+        static_cast<const float*>(image.data) + corner.batch * image.strides[kBatchAxis];
+    const float* zeros = call_.scratch.shared<float>();
+    const int64_t top = corner.y - method_.window.height.pad;
+    const int64_t left = corner.x - method_.window.width.pad;
+    for (int64_t y = top; y < top + method_.side + 2; ++y) {
+      const int64_t width = is_within(y, image.shape[kHeightAxis]) ? image.shape[kWidthAxis] : 0;
+      const int64_t line = y * image.strides[kHeightAxis];
+      for (int64_t x = left; x < left + method_.side + 2; ++x) {
+        *pixels++ = is_within(x, width) ? data + line + x * image.strides[kWidthAxis] : zeros;
+      }
+    }
+  }
+
+  void multiply(const float* inputs, int64_t count, int64_t filter_block, float* sums) const {
+    const int64_t channels = filter_.channels();
+    const int64_t columns = method_.packer.padded(filter_.columns_in(filter_block));
+    const int64_t point_floats = channels * columns;
+    const int64_t intervals = std::max<int64_t>(channels / kPrefetchInterval, 1);
+    const int64_t panel_bytes = channels * filter_.panel_width() * sizeof(float);
+    const int64_t ahead = round_up_to(kAheadBytes, point_floats * sizeof(float));
+    const float* rows[kTileRows];
+    TileProduct product = {
+        .rows = rows,
+        .depth = channels,
+        .panels = filter_.panels(filter_block),
+        .panel_width = filter_.panel_width(),
+        .panel_depth = channels,
+        .columns = columns,
+        .out_pitch = sum_square_,
+        .prefetch_step = divide_up(panel_bytes, intervals * divide_up(count, kTileRows))};
+    for (int64_t point = 0; point < method_.points(); ++point, product.panels += point_floats) {
+      product.prefetch = reinterpret_cast<const char*>(product.panels) + ahead;
+      for (int64_t done = 0; done < count;) {
+        const int tile_rows = next_tile_rows(count - done);
+        for (int row = 0; row < tile_rows; ++row) {
+          rows[row] = inputs + (done + row) * input_square_ + point * input_pitch_;
+        }
+        product.out = sums + done * sum_square_ + point * sum_pitch_;
+        method_.packer.multiplier().multiply[tile_rows - 1](product);
+        product.prefetch += product.prefetch_step * intervals;
+        done += tile_rows;
+      }
+    }
+  }
+
+  void write(float* sums, int64_t first, int64_t count, int64_t filter_block) const {
+    const int64_t column = filter_block * filter_.block_width();
+    const int64_t columns = filter_.columns_in(filter_block);
+    int64_t waiting = 0;  // pixels of each line, that the program has yet to see
+    for (int64_t index = 0; index < count; ++index) {
+      const Corner corner = corner_of(first + index);
+      const int64_t pixel = (corner.batch * height_ + corner.y) * width_ + corner.x;
+      const OutputSquare square = {.out = destination_.sums(pixel, column),
+                                   .pitch = destination_.pitch(),
+                                   .image_width = width_,
+                                   .height = std::min(method_.side, height_ - corner.y),
+                                   .width = std::min(method_.side, width_ - corner.x),
+                                   .finish = destination_.finish(pixel, column)};
+      const int64_t written =
+          method_.transforms->output({sums + index * sum_square_, sum_pitch_}, columns, square);
+      if (written < columns) write_plainly(corner, square, column, written, columns);
+
+      waiting += square.width;
+      if (index + 1 < count && corner.x + square.width < width_) continue;
+      for (int64_t line = 0; line < square.height; ++line) {
+        destination_.run_program(pixel + line * width_ + square.width - waiting, column, waiting,
+                                 columns);
+      }
+      waiting = 0;
+    }
+  }
+
+  // The transforms spread one NaN or infinity over a whole square, so such a square is done again.
+  void write_plainly(const Corner& corner, const OutputSquare& square, int64_t column,
+                     int64_t begin, int64_t end) const {
+    const float* pixels[kMaxPoints];
+    locate(corner, pixels);
+    const int64_t line_pitch = method_.side + 2;
+    const Finish& finish = square.finish;
+    for (int64_t index = 0; index < square.height * square.width; ++index) {
+      const int64_t y = index / square.width;
+      const int64_t x = index % square.width;
+      const int64_t pixel = y * width_ + x;
+      for (int64_t channel = begin; channel < end; ++channel) {
+        float sum = filter_.convolve(pixels + y * line_pitch + x, line_pitch, column + channel);
+        if (finish.bias != nullptr) sum += finish.bias[channel];
+        if (finish.addend != nullptr) sum += finish.addend[pixel * finish.addend_pitch + channel];
+        square.out[pixel * square.pitch + channel] =
+            std::min(std::max(sum, finish.low), finish.high);
+      }
+    }
+  }
+
+  const Method& method_;
+  const WinogradFilter& filter_;
+  const KernelCall& call_;
+  Destination destination_;
+  int64_t height_;
+  int64_t width_;
+  int64_t down_;  // squares in an image's height
+  int64_t across_;
+  int64_t squares_;
+  int64_t blocks_;
+  // In floats, between points and between squares.
+  int64_t input_pitch_;
+  int64_t sum_pitch_;
+  int64_t input_square_;
+  int64_t sum_square_;
+};
+
+bool is_plain_three(const WindowAxis& axis) {
+  return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
+}
+
+class Winograd final : public Kernel {
+ public:
+  Status prepare(const KernelSetup& setup) override {
+    Window& window = method_.window;
+    INGOT_TRY(window.read(setup.step.attributes()));
+    INGOT_TRY(epilogue_.prepare(setup));
+    method_.side = setup.step.attributes().integer("square");
+    if ((method_.side != 2 && method_.side != 4) || window.groups != 1 || window.depth.taps != 1 ||
+        !is_plain_three(window.height) || !is_plain_three(window.width) || !suits(setup.typical)) {
+      return malformed_step();
+    }
+    method_.packer = Packer(setup.isa);
+    method_.transforms = method_.side == 2 ? &INGOT_FOR_ISA(setup.isa, kWinograd2)
+                                           : &INGOT_FOR_ISA(setup.isa, kWinograd4);
+    return method_.filter.prepare(setup, *method_.transforms, method_.points());
+  }
+
+  bool suits(const Operands& operands) const override {
+    return method_.window.suits(operands) && epilogue_.suits(operands) &&
+           operands.input(0).shape[kDepthAxis] == 1 && operands.output().shape[kDepthAxis] == 1;
+  }
+
+  Status run(const KernelCall& call) const override {
+    return WinogradRun(method_, epilogue_, call).run();
+  }
+
+ private:
+  Method method_;
+  Epilogue epilogue_;
+};
+
+}  // namespace
+
+Status make_winograd(const KernelSetup& setup, Owned<Kernel>& kernel) {
+  return make_kernel<Winograd>(setup, kernel);
+}
+
+}  // namespace ingot::cpu
