@@ -1,0 +1,148 @@
+#include "backends/cuda/compile/gemm/gemm_source.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace ingot::cuda::gemm {
+namespace {
+
+enum class Varies : uint8_t { kByRow, kByColumn, kByElement };
+
+Varies variation_of(const TensorRef& input) {
+  if (input.stride(-1) == 0) return Varies::kByRow;
+  for (int axis = 0; axis + 1 < input.rank(); ++axis) {
+    if (input.size(axis) != 1 && input.stride(axis) != 0) return Varies::kByElement;
+  }
+  return input.is_constant() ? Varies::kByColumn : Varies::kByElement;
+}
+
+bool moves_as_octets(const TensorRef& tensor) {
+  return tensor.stride(-1) == 1 && is_multiple_of(tensor.size(-1), 8) && tensor.is_aligned(8);
+}
+
+// "<as one>(address, stride, count", for load_octet and store_octet.
+std::string octet_arguments(KernelSource& source, const TensorRef& tensor, const std::string& data,
+                            std::string_view row) {
+  return fmt::format("<{0}>({1} + {2} + int64(column) * {3}, {3}, count", moves_as_octets(tensor),
+                     data, flat_offset(source, tensor, tensor.rank() - 1, row),
+                     source.size(tensor.stride(-1)));
+}
+
+// One of the structs that an epilogue's inputs are loaded into.
+struct InputGroup {
+  std::string members;
+  std::string loads;
+
+  void add(const std::string& member, const std::string& load) {
+    members += member + "; ";
+    loads += load + ", ";
+  }
+
+  std::string loader(std::string_view parameters) const {
+    return fmt::format("[=]({}) {{ struct Inputs {{ {}}}; return Inputs{{{}}}; }}", parameters,
+                       members, loads);
+  }
+};
+
+}  // namespace
+
+std::string flat_offset(KernelSource& source, const TensorRef& tensor, int axes,
+                        std::string_view index) {
+  std::string sum = "0";
+  Size inner = 1;
+  for (int axis = axes - 1; axis >= 0;) {
+    // Take every further axis that continues this one.
+    Size count = 1;
+    Size stride = 0;
+    for (; axis >= 0; --axis) {
+      if (tensor.size(axis) == 1) continue;
+      if (count == 1) stride = tensor.stride(axis);
+      if (tensor.stride(axis) != stride * count) break;
+      count = count * tensor.size(axis);
+    }
+    if (stride != 0) {
+      const std::string wrap = axis >= 0 ? fmt::format(" % unsigned({})", source.size(count)) : "";
+      sum += fmt::format(" + unsigned({}) / unsigned({}){} * int64({})", index, source.size(inner),
+                         wrap, source.size(stride));
+    }
+    inner = inner * count;
+  }
+  return "(" + sum + ")";
+}
+
+std::string window_struct(const Problem& problem) {
+  if (!problem.window) return "";
+  const Window& w = *problem.window;
+  return fmt::format(
+      "struct Window {{\n  static constexpr int kHeight = {}, kWidth = {}, kStrideY = {}, "
+      "kStrideX = {}, kDilationY = {}, kDilationX = {}, kPadY = {}, kPadX = {};\n}};\n",
+      w.size[0], w.size[1], w.stride[0], w.stride[1], w.dilation[0], w.dilation[1], w.pad[0],
+      w.pad[1]);
+}
+
+std::string epilogue_function(const Problem& problem) {
+  return scalar_function("scalar_epilogue", problem.epilogue);
+}
+
+std::string epilogue_statements(KernelSource& source, const Problem& problem) {
+  InputGroup by_row;
+  InputGroup by_column;
+  InputGroup by_element;
+  std::string arguments = "sums[i]";
+  for (size_t i = 0; i < problem.epilogue_inputs.size(); ++i) {
+    const TensorRef& input = problem.epilogue_inputs[i];
+    const char* type = storage_type(input.dtype);
+    const std::string data = source.reads(input);
+    const Varies varies = variation_of(input);
+    if (varies == Varies::kByRow) {
+      by_row.add(fmt::format("{} in{}", type, i),
+                 fmt::format("{}[{}]", data, flat_offset(source, input, input.rank() - 1, "row")));
+      arguments += fmt::format(", widen(by_row.in{})", i);
+      continue;
+    }
+    const bool is_column = varies == Varies::kByColumn;
+    (is_column ? by_column : by_element)
+        .add(fmt::format("Octet<{}> in{}", type, i),
+             fmt::format("load_octet{})", octet_arguments(source, input, data, "row")));
+    arguments += fmt::format(", widen({}.in{}.at[i])", is_column ? "by_column" : "by_element", i);
+  }
+  if (needs_error_word(problem.epilogue)) arguments += ", " + source.error_word();
+
+  const TensorRef& result = problem.result;
+  return fmt::format(
+      "  const auto epilogue = make_epilogue({},\n    {},\n    {},\n    {},\n"
+      "    [=](int row, int column, int count, const float (&sums)[8], const auto& by_row,\n"
+      "        const auto& by_column, const auto& by_element) {{\n"
+      "      {} values[8];\n"
+      "      #pragma unroll\n"
+      "      for (int i = 0; i < 8; ++i) values[i] = scalar_epilogue({});\n"
+      "      store_octet{}, narrow_octet<{}>(values));\n"
+      "    }});\n",
+      source.size(result.size(-1)), by_row.loader("int row"),
+      by_column.loader("int column, int count"),
+      by_element.loader("int row, int column, int count"), value_type(result.dtype), arguments,
+      octet_arguments(source, result, source.writes(result), "row"), storage_type(result.dtype));
+}
+
+int octets_ahead(const Problem& problem, int rows, int octets, int spare_registers) {
+  int registers = 0;
+  for (const TensorRef& input : problem.epilogue_inputs) {
+    const int per_octet = moves_as_octets(input) ? 2 * size_of(input.dtype) : 8;
+    const Varies varies = variation_of(input);
+    if (varies != Varies::kByRow) registers += per_octet * (varies == Varies::kByColumn ? 1 : rows);
+  }
+  return std::clamp(spare_registers / std::max(registers, 1), 1, octets);
+}
+
+double epilogue_instructions(const Problem& problem) {
+  double count = moves_as_octets(problem.result) ? 1 : 4;
+  for (const ScalarInstr& instr : problem.epilogue.instrs) {
+    const bool is_transcendental = instr.fn >= ScalarFn::kSqrt && instr.fn <= ScalarFn::kGeluTanh &&
+                                   instr.fn != ScalarFn::kRelu;
+    count += is_transcendental ? 8 : instr.fn == ScalarFn::kConstant ? 0 : 0.7;
+  }
+  return count;
+}
+
+}  // namespace ingot::cuda::gemm

@@ -1,0 +1,28 @@
+// The generated text that both tensor-core kernels need.
+#pragma once
+
+#include <string>
+
+#include "backends/cuda/compile/gemm/problem.h"
+#include "backends/cuda/compile/kernel_source.h"
+
+namespace ingot::cuda::gemm {
+
+// The offset of entry `index` (an expression) of the tensor's first `axes` axes taken as one.
+std::string flat_offset(KernelSource& source, const TensorRef& tensor, int axes,
+                        std::string_view index);
+
+// `struct Window`, as kernels/gemm/window.cuh describes it; empty for a plain matrix.
+std::string window_struct(const Problem& problem);
+
+// `scalar_epilogue` for the preamble, and statements that define `epilogue` for the body.
+std::string epilogue_function(const Problem& problem);
+std::string epilogue_statements(KernelSource& source, const Problem& problem);
+
+// How many octets ahead a thread with `rows` rows can load its inputs, in so many registers.
+int octets_ahead(const Problem& problem, int rows, int octets, int spare_registers);
+
+// Roughly how many instructions the epilogue takes for one element.
+double epilogue_instructions(const Problem& problem);
+
+}  // namespace ingot::cuda::gemm

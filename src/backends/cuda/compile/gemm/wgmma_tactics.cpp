@@ -1,0 +1,133 @@
+#include <fmt/core.h>
+
+#include "backends/cuda/compile/gemm/families.h"
+#include "backends/cuda/compile/gemm/gemm_source.h"
+#include "backends/cuda/compile/gemm/wgmma_config.h"
+#include "backends/cuda/compile/wgmma_source.h"
+
+namespace ingot::cuda::gemm {
+namespace {
+
+constexpr int kBookkeepingRegisters = 48;
+
+// The columns as four axes, whose order gives the shuffle that epilogue.cuh relies on.
+TensorMap weight_map(const Problem& problem, const WgmmaConfig& config, const WgmmaLayout& layout) {
+  const TensorRef& weights = problem.weights;
+  const TensorRef split =
+      *weights.reshaped({weights.size(0).value() / 32, 4, 4, 2, weights.size(1)});
+  return {.tensor = split.permuted({0, 2, 1, 3, 4}),
+          .box = {config.columns / config.pair / 32, 4, 4, 2, layout.slice_depth},
+          .swizzle_bytes = config.row_bytes};
+}
+
+TensorMap activation_map(const Problem& problem, const WgmmaConfig& config,
+                         const WgmmaLayout& layout) {
+  TensorMap map{.tensor = problem.activations,
+                .box = {64 * config.tile_blocks(), layout.slice_depth},
+                .swizzle_bytes = config.row_bytes};
+  if (config.source == SourceKind::kPatch) {
+    map.box = {1, layout.patch_height, layout.patch_width, layout.slice_depth};
+  } else if (config.source == SourceKind::kIm2col) {
+    const Window& window = *problem.window;
+    map.steps = {1, window.stride[0], window.stride[1], 1};
+    for (int i = 0; i < 2; ++i) {
+      const Size last_corner = (problem.result.size(1 + i) - 1) * window.stride[i] - window.pad[i];
+      map.lower_corner.push_back(-window.pad[i]);
+      map.upper_corner.push_back(last_corner - (problem.activations.size(1 + i) - 1));
+    }
+  }
+  return map;
+}
+
+std::string config_struct(const Problem& problem, const WgmmaConfig& config,
+                          const WgmmaLayout& layout) {
+  const int ahead =
+      octets_ahead(problem, 2 * config.blocks, config.columns / 32,
+                   config.register_limit() - config.sum_registers() - kBookkeepingRegisters);
+  // Blocks that run together should share the larger operand, which then leaves memory once.
+  const bool rows_first =
+      !config.keeps_weights && problem.rows().hint() < problem.columns().value();
+  return fmt::format(
+      "struct Config {{\n"
+      "  static constexpr int kRowBytes = {}, kGroups = {}, kBlocks = {}, kTileBlocks = {},\n"
+      "    kColumns = {}, kSplits = {}, kPair = {}, kStages = {}, kAhead = {}, kChannels = {},\n"
+      "    kSliceDepth = {}, kSlices = {}, kColumnTiles = {}, kSharedBytes = {};\n"
+      "  static constexpr bool kAlternates = {}, kKeepsWeights = {}, kTradesRegisters = {},\n"
+      "    kRowsFirst = {}, kWeightsAreConstant = {};\n{}}};\n",
+      config.row_bytes, config.groups, config.blocks, config.tile_blocks(), config.columns,
+      config.splits, config.pair, config.stages, ahead, problem.channels().value(),
+      layout.slice_depth, layout.slices, layout.column_tiles, layout.shared_bytes,
+      config.alternates, config.keeps_weights, config.trades_registers(), rows_first,
+      problem.weights.is_constant(), wgmma_function("multiply", {problem.dtype(), config.columns}));
+}
+
+std::string source_statement(KernelSource& source, const Problem& problem,
+                             const WgmmaConfig& config, const WgmmaLayout& layout) {
+  const std::string map = source.tensor_map(activation_map(problem, config, layout));
+  const auto as_int = [&](const Size& size) { return fmt::format("int({})", source.size(size)); };
+  if (config.source == SourceKind::kMatrix) {
+    return fmt::format("  const MatrixSource<Config> source{{{{{}, {}}}}};\n", map,
+                       as_int(problem.rows()));
+  }
+  const std::string extent = as_int(problem.result.size(1)) + ", " + as_int(problem.result.size(2));
+  if (config.source == SourceKind::kIm2col) {
+    return fmt::format("  const Im2colSource<Config, Window> source{{{{{}, {}}}, {}}};\n", map,
+                       as_int(problem.rows()), extent);
+  }
+  return fmt::format("  const PatchSource<Config, Window> source{{{}, {}, {}}};\n", map,
+                     as_int(problem.result.size(0)), extent);
+}
+
+Launch make_launch(const Problem& problem, const WgmmaConfig& config, const Target& target) {
+  const WgmmaLayout layout(problem, config);
+  KernelSource source;
+  std::string body = source_statement(source, problem, config, layout);
+  const std::string weights = source.tensor_map(weight_map(problem, config, layout));
+  body += epilogue_statements(source, problem);
+  body += fmt::format("  WgmmaGemm<Config, decltype(source)>(source, {}, {}).run(epilogue);",
+                      weights, source.size(layout.row_tiles));
+
+  Launch launch =
+      source.finish("#include \"gemm/wgmma_gemm.cuh\"\n" + window_struct(problem) +
+                        config_struct(problem, config, layout) + epilogue_function(problem),
+                    body, config.threads(), config.residents);
+  launch.grid = {block_count(config, layout, target), row_limit_guard(problem.rows()), 1};
+  launch.cluster = {config.splits * config.pair, 1, 1};
+  launch.shared_bytes = layout.shared_bytes;
+  return launch;
+}
+
+bool has_broadcast_axis(const TensorRef& tensor) {
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    if (tensor.size(axis) != 1 && tensor.stride(axis) == 0) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void add_wgmma_tactics(Problem problem, const TacticContext& context,
+                       std::vector<Tactic>& tactics) {
+  TensorRef& weights = problem.weights;
+  if (weights.rank() != 2 || !is_static(weights.shape) || !problem.channels().is_constant() ||
+      has_broadcast_axis(weights) || has_broadcast_axis(problem.activations)) {
+    return;
+  }
+  if (!is_multiple_of(weights.size(0), 32)) {
+    if (!is_dense_constant(weights)) return;
+    weights =
+        padded_constant(weights, {round_up(weights.size(0), 32).value(), weights.size(1).value()});
+  }
+
+  std::vector<Estimate<WgmmaConfig>> estimates;
+  for (const WgmmaConfig& config : wgmma_configs(problem, context.target)) {
+    estimates.push_back({config, estimate_seconds(problem, config, context.target)});
+  }
+  keep_best(estimates, context);
+  for (const auto& [config, seconds] : estimates) {
+    Tactic& tactic = tactics.emplace_back(Tactic{config.name(), problem.preparation, seconds});
+    tactic.actions.emplace_back(make_launch(problem, config, context.target));
+  }
+}
+
+}  // namespace ingot::cuda::gemm

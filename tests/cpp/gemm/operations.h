@@ -1,0 +1,32 @@
+// Matmuls and convolutions as lowering would hand them to the CUDA back end.
+#pragma once
+
+#include <optional>
+
+#include "compiler/backend.h"
+
+namespace ingot::testing {
+
+struct Finish {
+  bool bias = true;
+  bool residual = false;
+  std::optional<ScalarFn> activation;
+};
+
+struct ConvShape {
+  Size batch;
+  int64_t channels;
+  Size height;
+  Size width;
+  int64_t out_channels;
+  int64_t window = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  std::optional<int64_t> pad;  // default: half of the window's reach
+};
+
+Operation matmul_operation(DType dtype, const Size& rows, int64_t columns, int64_t depth,
+                           const Finish& finish = {});
+Operation conv_operation(DType dtype, const ConvShape& shape, const Finish& finish = {});
+
+}  // namespace ingot::testing
