@@ -39,7 +39,8 @@ void load_tile(Isa isa, const Tile& from, Rows<T> to, int64_t rows, int64_t colu
     case DType::kInt16: return convert<int16_t, T>(from, target, rows, columns, same);
     case DType::kInt32: return convert<int32_t, T>(from, target, rows, columns, same);
     case DType::kInt64: return convert<int64_t, T>(from, target, rows, columns, same);
-    case DType::kFloat16: return convert<uint16_t, T>(from, target, rows, columns, float16_to_float);
+    case DType::kFloat16:
+      return convert<uint16_t, T>(from, target, rows, columns, float16_to_float);
     case DType::kBFloat16:
       return convert<uint16_t, T>(from, target, rows, columns, bfloat16_to_float);
     case DType::kFloat32: return convert<float, T>(from, target, rows, columns, same);
@@ -66,7 +67,8 @@ void store_tile(Isa isa, Rows<T> from, const Tile& to, int64_t rows, int64_t col
     case DType::kInt32: return convert<T, int32_t>(source, to, rows, columns, whole);
     case DType::kInt64: return convert<T, int64_t>(source, to, rows, columns, whole);
     case DType::kFloat16: return convert<T, uint16_t>(source, to, rows, columns, float_to_float16);
-    case DType::kBFloat16: return convert<T, uint16_t>(source, to, rows, columns, float_to_bfloat16);
+    case DType::kBFloat16:
+      return convert<T, uint16_t>(source, to, rows, columns, float_to_bfloat16);
     case DType::kFloat32: return convert<T, float>(source, to, rows, columns, same);
     case DType::kFloat64: return convert<T, double>(source, to, rows, columns, same);
   }

@@ -43,8 +43,8 @@ INGOT_DECLARE_PER_ISA(void reduce_columns(Reduction reduction, const FloatBlock&
 INGOT_DECLARE_PER_ISA(void dot_rows(const FloatBlock& x, const float* vector, float* results))
 
 // `y` may be `x`.
-INGOT_DECLARE_PER_ISA(void softmax_rows(const FloatBlock& x, const SoftmaxOptions& options, float* y,
-                                        int64_t y_pitch))
+INGOT_DECLARE_PER_ISA(void softmax_rows(const FloatBlock& x, const SoftmaxOptions& options,
+                                        float* y, int64_t y_pitch))
 INGOT_DECLARE_PER_ISA(void norm_rows(const FloatBlock& x, const NormOptions& options, float* y,
                                      int64_t y_pitch))
 

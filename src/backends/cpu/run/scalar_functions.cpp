@@ -22,8 +22,9 @@ uint32_t apply(TileCall call, const Function& function) {
   for (int64_t row = 0; row < call.rows; ++row) {
     Result* result = &element<Result>(call.result, row, 0);
     for (int64_t column = 0; column < call.columns; ++column) {
-      result[column] = static_cast<Result>(function(element<Operand>(call.operands[0], row, column),
-                                                    element<Operand>(call.operands[1], row, column)));
+      result[column] =
+          static_cast<Result>(function(element<Operand>(call.operands[0], row, column),
+                                       element<Operand>(call.operands[1], row, column)));
     }
   }
   return 0;
@@ -200,7 +201,8 @@ uint32_t real_function(const TileCall& call) {
 uint32_t integer_function(const TileCall& call) {
   const Wrap wrap(call.dtype);
   const auto run = [&](auto function) {
-    return apply<int64_t, int64_t>(call, [&](int64_t a, int64_t b) { return wrap(function(a, b)); });
+    return apply<int64_t, int64_t>(call,
+                                   [&](int64_t a, int64_t b) { return wrap(function(a, b)); });
   };
   // Index arithmetic is common enough for loops of its own.
   if (call.fn == kAdd) return run([](int64_t a, int64_t b) { return add(a, b); });

@@ -1,6 +1,7 @@
 // The instructions of a scalar program, each as a function on a block of values.
 //
-// Bool is held as a float that is 0 or 1, so that masks stay in vectors. See elements.h for the rest.
+// Bool is held as a float that is 0 or 1, so that masks stay in vectors. See elements.h for the
+// rest.
 #pragma once
 
 #include <cstdint>

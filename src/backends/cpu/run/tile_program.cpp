@@ -60,7 +60,8 @@ class Translator {
   }
 
   int used_step_count() const {
-    return static_cast<int>(std::count_if(last_use_, last_use_ + count_, [](int use) { return use >= 0; }));
+    return static_cast<int>(
+        std::count_if(last_use_, last_use_ + count_, [](int use) { return use >= 0; }));
   }
 
   // Writes the steps that the result needs, and gives the number of slots that they use.

@@ -28,7 +28,8 @@ class MapKernel final : public Kernel {
   }
 
   bool suits(const Operands& operands) const override {
-    if (operands.output_count() != 1 || operands.input_count() < program_.input_count()) return false;
+    if (operands.output_count() != 1 || operands.input_count() < program_.input_count())
+      return false;
     for (int index = 0; index < program_.input_count(); ++index) {
       const TensorView& input = operands.input(index);
       if (!same_shape(input, operands.output()) || !program_.accepts_input(index, input.dtype)) {
@@ -46,9 +47,10 @@ class MapKernel final : public Kernel {
     const TensorView* operands[kMostOperands] = {&call.output()};
     const int input_count = program_.input_count();
     for (int index = 0; index < input_count; ++index) operands[index + 1] = &call.input(index);
-    Tiling::of_elements(operands, input_count + 1).for_each(call.pool, [&](const TileSet& set, int) {
-      call.report(program_.run(set.tiles + 1, set.tiles[0], set.rows, set.columns));
-    });
+    Tiling::of_elements(operands, input_count + 1)
+        .for_each(call.pool, [&](const TileSet& set, int) {
+          call.report(program_.run(set.tiles + 1, set.tiles[0], set.rows, set.columns));
+        });
     return {};
   }
 

@@ -1,5 +1,5 @@
-// Gather and scatter. Both pair each slice of a "packed" tensor, which is the result or the updates,
-// with the slice of the data that the indices pick.
+// Gather and scatter. Both pair each slice of a "packed" tensor, which is the result or the
+// updates, with the slice of the data that the indices pick.
 #include <atomic>
 #include <cinttypes>
 #include <cstdlib>
@@ -72,8 +72,8 @@ class Indexer {
     std::fill_n(picks.data_offsets, picks.count, 0);
     for (int axis = 0; axis < index_count_; ++axis) {
       const int64_t step = picks_.strides[axis + 1];
-      const auto* indices =
-          static_cast<const int64_t*>(call_.input(axis + 1).data) + offsets[axis + 1] + first * step;
+      const auto* indices = static_cast<const int64_t*>(call_.input(axis + 1).data) +
+                            offsets[axis + 1] + first * step;
       if (!add_offsets(axis, indices, step, picks)) return false;
     }
     return true;
@@ -156,7 +156,8 @@ void move_runs(Isa isa, const Picks& picks, const Tile& packed, const Tile& data
                       : bytes == 2 ? move_across<2>
                       : bytes == 4 ? move_across<4>
                                    : move_across<8>;
-    for (int64_t k = 0; k < length; ++k) move(picks, packed.at(0, k).data, data.at(0, k).data, gathers);
+    for (int64_t k = 0; k < length; ++k)
+      move(picks, packed.at(0, k).data, data.at(0, k).data, gathers);
     return;
   }
   for (int64_t pick = 0; pick < picks.count; ++pick) {
@@ -221,7 +222,8 @@ class GatherKernel final : public Kernel {
         });
       }
     };
-    call.pool.for_each_range(indexer.block_count(), items_per_task(indexer.block_elements()), gather);
+    call.pool.for_each_range(indexer.block_count(), items_per_task(indexer.block_elements()),
+                             gather);
     return indexer.status();
   }
 
@@ -253,9 +255,11 @@ class ScatterKernel final : public Kernel {
       if (!indexer.resolve(block, picks)) return indexer.status();
     }
     const int64_t length = indexer.run().size;
-    for (int64_t block = 0; block < indexer.block_count() && indexer.resolve(block, picks); ++block) {
+    for (int64_t block = 0; block < indexer.block_count() && indexer.resolve(block, picks);
+         ++block) {
       for_each_run(indexer, picks, updates, call.output(), [&](const Tile& from, const Tile& to) {
-        if (reduction_ == Reduction::kNone) return move_runs(call.isa, picks, from, to, length, false);
+        if (reduction_ == Reduction::kNone)
+          return move_runs(call.isa, picks, from, to, length, false);
         with_compute_type(to.dtype, [&]<typename T>(T) {
           combine_runs<T>(call.isa, reduction_, picks, from, to, length);
         });

@@ -101,7 +101,8 @@ class ScanKernel final : public LineKernel {
         for (int64_t row = 0; row < set.rows; ++row) {
           T* line = lines[row];
           T total = line[0];
-          for (int64_t k = 1; k < set.columns; ++k) line[k] = total = combine(reduction_, total, line[k]);
+          for (int64_t k = 1; k < set.columns; ++k)
+            line[k] = total = combine(reduction_, total, line[k]);
         }
         store_tile(call.isa, lines, set.tiles[1], set.rows, set.columns);
       });
@@ -147,22 +148,23 @@ class SortKernel final : public LineKernel {
     const int64_t wanted = call.output().shape[axis_];
     return with_wide_type(call.input(0).dtype, [&]<typename T>(T) {
       const size_t spare_bytes = count * sizeof(SortEntry) + wanted * sizeof(T);
-      return for_each_tile<T>(call, spare_bytes, [&](const TileSet& set, Rows<T> lines, void* spare) {
-        auto* entries = static_cast<SortEntry*>(spare);
-        auto* values = reinterpret_cast<T*>(entries + count);
-        for (int64_t row = 0; row < set.rows; ++row) {
-          for (int64_t index = 0; index < count; ++index) {
-            const int64_t key = key_of(lines[row][index]);
-            entries[index] = {is_descending_ ? ~key : key, index};
-          }
-          sort_first(entries, count, wanted);
-          for (int64_t place = 0; place < wanted; ++place) {
-            values[place] = lines[row][entries[place].index];
-            index_at(set.tiles[2], row, place) = entries[place].index;
-          }
-          store_tile<T>(call.isa, {values, 0}, set.tiles[1].at(row, 0), 1, wanted);
-        }
-      });
+      return for_each_tile<T>(
+          call, spare_bytes, [&](const TileSet& set, Rows<T> lines, void* spare) {
+            auto* entries = static_cast<SortEntry*>(spare);
+            auto* values = reinterpret_cast<T*>(entries + count);
+            for (int64_t row = 0; row < set.rows; ++row) {
+              for (int64_t index = 0; index < count; ++index) {
+                const int64_t key = key_of(lines[row][index]);
+                entries[index] = {is_descending_ ? ~key : key, index};
+              }
+              sort_first(entries, count, wanted);
+              for (int64_t place = 0; place < wanted; ++place) {
+                values[place] = lines[row][entries[place].index];
+                index_at(set.tiles[2], row, place) = entries[place].index;
+              }
+              store_tile<T>(call.isa, {values, 0}, set.tiles[1].at(row, 0), 1, wanted);
+            }
+          });
     });
   }
 };

@@ -82,7 +82,8 @@ class SoftmaxKernel final : public RowKernel {
     const auto softmax = [&](const FloatBlock& x, float* y, int64_t pitch) {
       INGOT_FOR_ISA(call.isa, softmax_rows)(x, options_, y, pitch);
     };
-    return run_rows(call, 0, [] {}, softmax);
+    return run_rows(
+        call, 0, [] {}, softmax);
   }
 
  private:
@@ -110,7 +111,8 @@ class NormKernel final : public RowKernel {
     NormOptions options{nullptr, nullptr, epsilon_, is_centered_};
     const auto read_parameters = [&] {
       const auto read = [&](const TensorView& vector, float* buffer) {
-        return read_rows(call.isa, tile_of(vector, 0, 0, vector.strides[0]), 1, length, buffer).data;
+        return read_rows(call.isa, tile_of(vector, 0, 0, vector.strides[0]), 1, length, buffer)
+            .data;
       };
       options.weight = read(call.input(1), call.scratch.shared<float>());
       options.bias = read(call.input(2), call.scratch.shared<float>() + length);

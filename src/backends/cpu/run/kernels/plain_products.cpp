@@ -30,7 +30,8 @@ class PlainMatMulKernel final : public Kernel {
   static constexpr int64_t kBlock = 32;
 
   static Tile matrix_of(const TensorView& tensor, int64_t offset) {
-    return tile_of(tensor, offset, tensor.strides[tensor.rank - 2], tensor.strides[tensor.rank - 1]);
+    return tile_of(tensor, offset, tensor.strides[tensor.rank - 2],
+                   tensor.strides[tensor.rank - 1]);
   }
 
   template <typename T>
@@ -43,7 +44,8 @@ class PlainMatMulKernel final : public Kernel {
     const int64_t depth = a.shape[a.rank - 1];
     LoopNest batch(3);
     for (int axis = 0; axis < y.rank - 2; ++axis) {
-      batch.add({y.shape[axis], {a.strides[axis], b.rank > 2 ? b.strides[axis] : 0, y.strides[axis]}});
+      batch.add(
+          {y.shape[axis], {a.strides[axis], b.rank > 2 ? b.strides[axis] : 0, y.strides[axis]}});
     }
     const int64_t down = divide_up(m, kBlock);
     const int64_t across = divide_up(n, kBlock);
@@ -56,14 +58,16 @@ class PlainMatMulKernel final : public Kernel {
       const int64_t rows = std::min(kBlock, m - row);
       const int64_t columns = std::min(kBlock, n - column);
       T* buffer = call.scratch.of_thread<T>(thread);
-      const Rows<T> left = read_rows(call.isa, matrix_of(a, offsets[0]).at(row, 0), rows, depth, buffer);
+      const Rows<T> left =
+          read_rows(call.isa, matrix_of(a, offsets[0]).at(row, 0), rows, depth, buffer);
       const Rows<T> right = read_rows(call.isa, matrix_of(b, offsets[1]).at(column, 0), columns,
                                       depth, buffer + kBlock * depth);
       T sums[kBlock * kBlock];
       for (int64_t i = 0; i < rows; ++i) {
         dot_each_row(call.isa, right, columns, depth, left[i], sums + i * kBlock);
       }
-      store_tile<T>(call.isa, {sums, kBlock}, matrix_of(y, offsets[2]).at(row, column), rows, columns);
+      store_tile<T>(call.isa, {sums, kBlock}, matrix_of(y, offsets[2]).at(row, column), rows,
+                    columns);
     });
     return {};
   }
@@ -87,7 +91,8 @@ class PlainConvolution {
         depth_(taps_ * channels_) {}
 
   Status run() const {
-    INGOT_TRY(call_.scratch.reserve((depth_ + filters_) * sizeof(T), y_.shape[1] * depth_ * sizeof(T)));
+    INGOT_TRY(
+        call_.scratch.reserve((depth_ + filters_) * sizeof(T), y_.shape[1] * depth_ * sizeof(T)));
     load_filters();
     const int64_t count = y_.shape[0] * groups_ * output_.pixel_count();
     call_.pool.for_each_range(count, items_per_task(depth_ * filters_ / 8),

@@ -74,7 +74,8 @@ class PoolKernel final : public Kernel {
       });
     }
     const bool is_direct = is_rows_of<float>(results, channels);
-    float* totals = is_direct ? static_cast<float*>(results.data) : call.scratch.of_thread<float>(thread);
+    float* totals =
+        is_direct ? static_cast<float*>(results.data) : call.scratch.of_thread<float>(thread);
     INGOT_FOR_ISA(call.isa, pool_pixel)(reduction_, x.dtype, window, channels, totals);
     if (!is_direct) store_tile<float>(call.isa, {totals, 0}, results, 1, channels);
   }
@@ -93,7 +94,8 @@ class PoolKernel final : public Kernel {
     for (int64_t tap = 0; tap < nest.count(); ++tap) {
       int64_t offset = 0;
       nest.locate(tap, &offset);
-      const T* values = read_rows(call.isa, taps.at(offset, 0), 1, channels, totals + channels).data;
+      const T* values =
+          read_rows(call.isa, taps.at(offset, 0), 1, channels, totals + channels).data;
       for (int64_t k = 0; k < channels; ++k) totals[k] = combine(reduction_, totals[k], values[k]);
     }
     if (reduction_ == Reduction::kMean) {

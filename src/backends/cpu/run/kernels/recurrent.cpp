@@ -40,13 +40,14 @@ class Recurrence {
     const int64_t blocks_per_task = items_per_task(kUnits * gates_ * width_ * batch_ / 2);
     for (int64_t step = 0; step < length; ++step) {
       const int64_t time = is_reversed ? length - 1 - step : step;
-      call_.pool.for_each_range(width_, kUnits * blocks_per_task, [&](int64_t begin, int64_t end, int) {
-        for (int64_t unit = begin; unit < end; unit += kUnits) {
-          for (int64_t item = 0; item < batch_; ++item) {
-            advance(time, item, unit, std::min(kUnits, end - unit));
-          }
-        }
-      });
+      call_.pool.for_each_range(width_, kUnits * blocks_per_task,
+                                [&](int64_t begin, int64_t end, int) {
+                                  for (int64_t unit = begin; unit < end; unit += kUnits) {
+                                    for (int64_t item = 0; item < batch_; ++item) {
+                                      advance(time, item, unit, std::min(kUnits, end - unit));
+                                    }
+                                  }
+                                });
       std::swap(hidden_, next_hidden_);
       const TensorView& every = call_.output(kEveryHidden);
       store_state(hidden_, matrix_of(every, time * every.strides[0]));
@@ -95,7 +96,8 @@ class Recurrence {
   void advance(int64_t time, int64_t item, int64_t unit, int64_t count) const {
     const TensorView& projected = call_.input(kProjected);
     const int64_t stride = projected.strides[2];
-    const int64_t offset = time * projected.strides[0] + item * projected.strides[1] + unit * stride;
+    const int64_t offset =
+        time * projected.strides[0] + item * projected.strides[1] + unit * stride;
     Gates gates;
     load_tile<T>(call_.isa, tile_of(projected, offset, width_ * stride, stride), {gates[0], kUnits},
                  gates_, count);
@@ -103,7 +105,8 @@ class Recurrence {
     T recurrent[kUnits];
     for (int gate = 0; gate < gates_; ++gate) {
       const int64_t row = gate * width_ + unit;
-      dot_each_row<T>(call_.isa, {weight_[row], weight_.pitch}, count, width_, hidden_[item], recurrent);
+      dot_each_row<T>(call_.isa, {weight_[row], weight_.pitch}, count, width_, hidden_[item],
+                      recurrent);
       // A GRU's reset gate scales what the state adds to its last gate.
       const bool is_reset = cell_ == Cell::kGru && gate == 2;
       for (int64_t k = 0; k < count; ++k) {

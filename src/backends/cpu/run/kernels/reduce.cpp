@@ -139,7 +139,8 @@ class Reducer {
     if (reduction_ == Reduction::kSum || reduction_ == Reduction::kMean) {
       for (int64_t k = 0; k < count; ++k) totals[k] = add<Total>(totals[k], values[k]);
     } else {
-      for (int64_t k = 0; k < count; ++k) totals[k] = combine<Total>(reduction_, totals[k], values[k]);
+      for (int64_t k = 0; k < count; ++k)
+        totals[k] = combine<Total>(reduction_, totals[k], values[k]);
     }
   }
 

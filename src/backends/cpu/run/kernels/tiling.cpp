@@ -59,7 +59,8 @@ Tiling Tiling::of_lines(const TensorView* const* operands, int count, int axis) 
   columns.size = operands[0]->shape[axis];
   for (int k = 0; k < count; ++k) columns.strides[k] = operands[k]->strides[axis];
   const int crosswise = find_crosswise_loop(tiling.outer_, columns, count);
-  tiling.rows_ = tiling.outer_.take(crosswise >= 0 ? crosswise : find_row_loop(tiling.outer_, columns));
+  tiling.rows_ =
+      tiling.outer_.take(crosswise >= 0 ? crosswise : find_row_loop(tiling.outer_, columns));
 
   // Lines are read more than once, so their tiles are smaller.
   const int64_t lines = items_per_task(4 * columns.size);

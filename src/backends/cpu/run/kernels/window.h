@@ -21,7 +21,7 @@ struct Image {
 
 // The taps along one axis that lie inside the image.
 struct TapRange {
-  int64_t first;     // within the window
+  int64_t first;  // within the window
   int64_t count;
   int64_t position;  // of the first, in the image
 };

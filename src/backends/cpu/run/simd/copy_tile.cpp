@@ -46,7 +46,8 @@ void copy_or_fill_rows(Tile from, Tile to, int64_t rows, int64_t columns) {
     T* target = row_of<T>(to, row);
     if (from.column_stride == 0) {
       const auto value = hn::Set(tag, reinterpret_cast<const Bits<T>*>(source)->value);
-      for (int64_t column = 0; column < last; column += lanes) hn::StoreU(value, tag, target + column);
+      for (int64_t column = 0; column < last; column += lanes)
+        hn::StoreU(value, tag, target + column);
       hn::StoreU(value, tag, target + last);
     } else if (columns * sizeof(T) >= kLongRowBytes) {
       std::memmove(target, source, columns * sizeof(T));

@@ -18,7 +18,8 @@ struct BFloat16Format {
   static constexpr hn::Rebind<uint16_t, FloatTag> kElements{};
 
   static HWY_INLINE Floats read(const uint16_t* from) {
-    return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kInts32, hn::LoadU(kElements, from))));
+    return hn::BitCast(kFloats,
+                       hn::ShiftLeft<16>(hn::PromoteTo(kInts32, hn::LoadU(kElements, from))));
   }
 
   // Highway's own conversion truncates.
@@ -40,7 +41,8 @@ struct Float16Format {
   static constexpr hn::Rebind<hwy::float16_t, FloatTag> kElements{};
 
   static HWY_INLINE Floats read(const uint16_t* from) {
-    return hn::PromoteTo(kFloats, hn::LoadU(kElements, reinterpret_cast<const hwy::float16_t*>(from)));
+    return hn::PromoteTo(kFloats,
+                         hn::LoadU(kElements, reinterpret_cast<const hwy::float16_t*>(from)));
   }
 
   static HWY_INLINE void write(Floats values, uint16_t* to) {

@@ -20,7 +20,8 @@ HWY_INLINE double sum_row(const float* row, int64_t count, const Term& term) {
 template <typename Function, typename... Pointers>
 HWY_INLINE void map_row(float* result, int64_t count, const Function& function, Pointers... rows) {
   int64_t done = 0;
-  for (; done + kLanes <= count; done += kLanes) store(function(load(rows + done)...), result + done);
+  for (; done + kLanes <= count; done += kLanes)
+    store(function(load(rows + done)...), result + done);
   if (const int64_t rest = count - done; rest > 0) {
     store_first(function(load_first(rows + done, rest)...), result + done, rest);
   }
@@ -35,11 +36,13 @@ HWY_INLINE void softmax(const float* x, int64_t count, SoftmaxOptions options, f
   const auto exponential = [&](Floats value) { return exp_bounded(value - peak); };
   if (options.is_log) {
     const Floats log_sum = splat(static_cast<float>(__builtin_log(sum_row(x, count, exponential))));
-    return map_row(y, count, [&](Floats value) { return value - peak - log_sum; }, x);
+    return map_row(
+        y, count, [&](Floats value) { return value - peak - log_sum; }, x);
   }
   map_row(y, count, exponential, x);
   const Floats scale = splat(1 / static_cast<float>(sum_row(y, count, Itself())));
-  map_row(y, count, [&](Floats value) { return value * scale; }, y);
+  map_row(
+      y, count, [&](Floats value) { return value * scale; }, y);
 }
 
 // The variance comes from a second pass, as one pass loses it when the mean is large.

@@ -65,7 +65,8 @@ void pool(Reduction reduction, const PoolWindow& window, int64_t channels, float
     return reduce_window<Maximum, Format>(window, channels, 1, results);
   }
   const auto taps = static_cast<float>(window.counts[0] * window.counts[1] * window.counts[2]);
-  reduce_window<Sum, Format>(window, channels, reduction == Reduction::kMean ? 1 / taps : 1, results);
+  reduce_window<Sum, Format>(window, channels, reduction == Reduction::kMean ? 1 / taps : 1,
+                             results);
 }
 
 template <int Rows>

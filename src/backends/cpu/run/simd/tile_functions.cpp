@@ -121,8 +121,8 @@ Floats log1p(Floats x) {
 }
 
 Floats expm1(Floats x) {
-  const Floats rest =
-      polynomial(x, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040, 1.0F / 40320);
+  const Floats rest = polynomial(x, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720,
+                                 1.0F / 5040, 1.0F / 40320);
   const Floats small = hn::CopySign(hn::MulAdd(x * x, rest, x), x);
   return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.5F)), small, exp(x) - splat(1));
 }
