@@ -1,4 +1,4 @@
-// Chooses among the convolution kernels. See run/fast/window.h for their operands.
+// Chooses among the convolution kernels. See run/fast/conv_window.h for their operands.
 #include <fmt/core.h>
 
 #include <algorithm>

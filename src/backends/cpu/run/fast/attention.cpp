@@ -244,10 +244,6 @@ class Task {
   int64_t keys_ = 0;
 };
 
-bool has_shape(const TensorView& tensor, std::initializer_list<int64_t> shape) {
-  return std::equal(shape.begin(), shape.end(), tensor.shape, tensor.shape + tensor.rank);
-}
-
 class Attention final : public Kernel {
  public:
   Status prepare(const KernelSetup& setup) override {

@@ -2,8 +2,8 @@
 // point into the image itself, or at zeros where a tap falls outside it.
 #include <algorithm>
 
+#include "backends/cpu/run/fast/conv_window.h"
 #include "backends/cpu/run/fast/gemm.h"
-#include "backends/cpu/run/fast/window.h"
 #include "backends/cpu/run/kernel_list.h"
 
 namespace ingot::cpu {
@@ -37,7 +37,7 @@ struct Position {
 
 class ImageFactors final : public Factors {
  public:
-  ImageFactors(const Window& window, const Operands& operands)
+  ImageFactors(const ConvWindow& window, const Operands& operands)
       : window_(window),
         image_(operands.input(0)),
         weight_(operands.input(1)),
@@ -107,7 +107,7 @@ class ImageFactors final : public Factors {
            y * image_.strides[kHeightAxis] + x * image_.strides[kWidthAxis];
   }
 
-  const Window& window_;
+  const ConvWindow& window_;
   const TensorView& image_;
   const TensorView& weight_;
   Position pixels_;
@@ -121,7 +121,6 @@ class Conv final : public Kernel {
   Status prepare(const KernelSetup& setup) override {
     INGOT_TRY(window_.read(setup.step.attributes()));
     INGOT_TRY(epilogue_.prepare(setup));
-    if (!suits(setup.typical)) return malformed_step();
     packer_ = Packer(setup.isa);
     if (!setup.is_constant(1)) return {};
     const int64_t columns = setup.typical.input(1).shape[0] / window_.groups;
@@ -152,7 +151,7 @@ class Conv final : public Kernel {
   }
 
  private:
-  Window window_;
+  ConvWindow window_;
   Epilogue epilogue_;
   Packer packer_;
   const float* panels_ = nullptr;

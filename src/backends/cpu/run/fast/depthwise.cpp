@@ -3,16 +3,16 @@
 
 #include <algorithm>
 
+#include "backends/cpu/run/fast/conv_window.h"
 #include "backends/cpu/run/fast/epilogue.h"
 #include "backends/cpu/run/fast/panels.h"
-#include "backends/cpu/run/fast/window.h"
 #include "backends/cpu/run/kernel_list.h"
 
 namespace ingot::cpu {
 namespace {
 
 // Outputs that make a task worth handing to another thread.
-constexpr int64_t kTaskElements = 4096;
+constexpr int64_t kTaskOutputs = 4096;
 // A multiple of every vector and cache line.
 constexpr int64_t kChannelGrain = 16;
 constexpr int64_t kMaxBlockChannels = 128;
@@ -22,7 +22,7 @@ class Depthwise final : public Kernel {
   Status prepare(const KernelSetup& setup) override {
     INGOT_TRY(window_.read(setup.step.attributes()));
     INGOT_TRY(epilogue_.prepare(setup));
-    if (!suits(setup.typical) || !setup.is_constant(1)) return malformed_step();
+    if (!setup.is_constant(1)) return malformed_step();
     convolve_ = INGOT_FOR_ISA(setup.isa, convolve_depthwise);
     const Packer packer(setup.isa);
     lanes_ = packer.multiplier().lanes;
@@ -48,7 +48,7 @@ class Depthwise final : public Kernel {
                               ? channels
                               : round_up_to(even_piece(channels, kMaxBlockChannels), kChannelGrain);
     call.pool.for_each_range(divide_up(channels, block) * lines,
-                             divide_up(kTaskElements, width * block),
+                             divide_up(kTaskOutputs, width * block),
                              [&](int64_t begin, int64_t end, int /*thread*/) {
                                for (int64_t index = begin; index < end; ++index) {
                                  const int64_t channel = index / lines * block;
@@ -93,7 +93,7 @@ class Depthwise final : public Kernel {
     destination.run_program(line * width, channel, width, channels);
   }
 
-  Window window_;
+  ConvWindow window_;
   Epilogue epilogue_;
   void (*convolve_)(const DepthwiseLine&) = nullptr;
   int64_t lanes_ = 0;

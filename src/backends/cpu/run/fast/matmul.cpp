@@ -48,7 +48,6 @@ class MatMul final : public Kernel {
  public:
   Status prepare(const KernelSetup& setup) override {
     INGOT_TRY(epilogue_.prepare(setup));
-    if (!suits(setup.typical)) return malformed_step();
     packer_ = Packer(setup.isa);
     const TensorView& b = setup.typical.input(1);
     if (b.rank != 2 || !setup.is_constant(1)) return {};

@@ -25,6 +25,9 @@ void Packer::pack(const Tile& matrix, int64_t depth, int64_t columns, int64_t pa
 Status Packer::pack_weight(const KernelSetup& setup, int input, int64_t groups, int64_t panel_width,
                            const float*& panels) const {
   const TensorView& weight = setup.typical.input(input);
+  if (weight.rank != 2 || !widens_to_float(weight.dtype) || weight.shape[0] % groups != 0) {
+    return malformed_step();
+  }
   const int64_t columns = weight.shape[0] / groups;
   const int64_t depth = weight.shape[1];
   const int64_t group_floats = padded(columns) * depth;

@@ -5,13 +5,10 @@
 
 #include "backends/cpu/run/fast/multiply.h"
 #include "backends/cpu/run/kernel.h"
+#include "backends/cpu/run/kernels/loop_nest.h"
 #include "backends/cpu/run/tile.h"
 
 namespace ingot::cpu {
-
-constexpr int64_t divide_up(int64_t a, int64_t b) {
-  return (a + b - 1) / b;
-}
 
 constexpr int64_t round_up_to(int64_t a, int64_t multiple) {
   return divide_up(a, multiple) * multiple;

@@ -7,15 +7,13 @@
 
 #include <algorithm>
 
+#include "backends/cpu/run/fast/conv_window.h"
 #include "backends/cpu/run/fast/epilogue.h"
 #include "backends/cpu/run/fast/panels.h"
-#include "backends/cpu/run/fast/window.h"
 #include "backends/cpu/run/kernel_list.h"
 
 namespace ingot::cpu {
 namespace {
-
-constexpr int64_t kTaskElements = 1 << 14;
 
 class StageImage final : public Kernel {
  public:
@@ -84,7 +82,7 @@ class StageImage final : public Kernel {
     }
   }
 
-  Window window_;
+  ConvWindow window_;
   CopyTile copy_ = nullptr;
   decltype(&portable::interleave_three) interleave_three_ = nullptr;
 };

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "backends/cpu/run/fast/conv_window.h"
 #include "backends/cpu/run/fast/epilogue.h"
-#include "backends/cpu/run/fast/window.h"
 #include "backends/cpu/run/fast/winograd_filter.h"
 #include "backends/cpu/run/kernel_list.h"
 
@@ -30,7 +30,7 @@ int64_t spread(int64_t floats) {
 }
 
 struct Method {
-  Window window;
+  ConvWindow window;
   Packer packer;
   const WinogradTransforms* transforms = nullptr;
   int64_t side = 0;  // of a square of outputs
@@ -236,12 +236,12 @@ bool is_plain_three(const WindowAxis& axis) {
 class Winograd final : public Kernel {
  public:
   Status prepare(const KernelSetup& setup) override {
-    Window& window = method_.window;
+    ConvWindow& window = method_.window;
     INGOT_TRY(window.read(setup.step.attributes()));
     INGOT_TRY(epilogue_.prepare(setup));
     method_.side = setup.step.attributes().integer("square");
     if ((method_.side != 2 && method_.side != 4) || window.groups != 1 || window.depth.taps != 1 ||
-        !is_plain_three(window.height) || !is_plain_three(window.width) || !suits(setup.typical)) {
+        !is_plain_three(window.height) || !is_plain_three(window.width)) {
       return malformed_step();
     }
     method_.packer = Packer(setup.isa);

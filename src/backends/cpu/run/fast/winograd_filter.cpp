@@ -21,7 +21,8 @@ constexpr int64_t kPieceFloats = 1024;
 Status WinogradFilter::prepare(const KernelSetup& setup, const WinogradTransforms& transforms,
                                int64_t points) {
   const TensorView& weight = setup.typical.input(1);
-  if (!setup.is_constant(1) || weight.dtype != DType::kFloat32 || weight.element_count() == 0) {
+  if (!setup.is_constant(1) || weight.dtype != DType::kFloat32 || weight.rank != 2 ||
+      weight.shape[0] == 0 || weight.shape[1] < kTaps) {
     return malformed_step();
   }
   const Packer packer(setup.isa);

@@ -1,4 +1,4 @@
-#include "backends/cpu/run/fast/window.h"
+#include "backends/cpu/run/fast/conv_window.h"
 
 #include "backends/cpu/run/fast/epilogue.h"
 #include "backends/cpu/run/fast/panels.h"
@@ -16,13 +16,13 @@ bool is_reasonable(const WindowAxis& axis) {
 
 }  // namespace
 
-Status Window::read(const AttributesView& attributes) {
+Status ConvWindow::read(const AttributesView& attributes) {
   const auto taps = attributes.integers("window");
   const auto strides = attributes.integers("strides");
   const auto dilations = attributes.integers("dilations");
   const auto pads = attributes.integers("pad_before");
   for (const auto& list : {taps, strides, dilations, pads}) {
-    if (list.size() != kSpatialAxes) return malformed_step();
+    if (list.size() != kWindowAxes) return malformed_step();
   }
   int index = 0;
   for (WindowAxis* axis : {&depth, &height, &width}) {
@@ -34,7 +34,7 @@ Status Window::read(const AttributesView& attributes) {
   return groups >= 1 ? Status() : malformed_step();
 }
 
-bool Window::suits(const Operands& operands) const {
+bool ConvWindow::suits(const Operands& operands) const {
   const TensorView& x = operands.input(0);
   const TensorView& weight = operands.input(1);
   const TensorView& result = operands.output();

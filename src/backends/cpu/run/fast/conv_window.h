@@ -10,8 +10,8 @@
 
 namespace ingot::cpu {
 
-inline constexpr int kSpatialAxes = 3;
-inline constexpr int kImageRank = kSpatialAxes + 2;
+inline constexpr int kWindowAxes = 3;
+inline constexpr int kImageRank = kWindowAxes + 2;
 // Axes of an image. Less one, they index a window's.
 enum ImageAxis : uint8_t { kBatchAxis, kDepthAxis, kHeightAxis, kWidthAxis, kChannelAxis };
 
@@ -26,7 +26,7 @@ struct WindowAxis {
   }
 };
 
-struct Window {
+struct ConvWindow {
   WindowAxis depth;
   WindowAxis height;
   WindowAxis width;
