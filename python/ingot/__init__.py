@@ -1,0 +1,67 @@
+"""Compiles a PyTorch model into one file, and runs it on a CPU or an NVIDIA GPU.
+
+Importing this package and loading a file need no PyTorch.
+"""
+
+from ingot._compile import analyze, compile, verify
+from ingot._input import Input
+from ingot._load import load
+from ingot._model import Model, Session
+from ingot._native import version as _version
+from ingot._report import Fallback, Profile, Report, Step
+from ingot._signature import TensorInfo
+from ingot.errors import (
+    BadFileError,
+    BadInputError,
+    CancelledError,
+    CaptureError,
+    DeviceError,
+    Error,
+    FileError,
+    HostCallError,
+    IndexOutOfRangeError,
+    IngotWarning,
+    InternalError,
+    InvalidArgumentError,
+    NoEngineError,
+    OutOfMemoryError,
+    TimeLimitError,
+    UnsupportedError,
+)
+
+__all__ = [
+    "BadFileError",
+    "BadInputError",
+    "CancelledError",
+    "CaptureError",
+    "DeviceError",
+    "Error",
+    "Fallback",
+    "FileError",
+    "HostCallError",
+    "IndexOutOfRangeError",
+    "IngotWarning",
+    "Input",
+    "InternalError",
+    "InvalidArgumentError",
+    "Model",
+    "NoEngineError",
+    "OutOfMemoryError",
+    "Profile",
+    "Report",
+    "Session",
+    "Step",
+    "TensorInfo",
+    "TimeLimitError",
+    "UnsupportedError",
+    "analyze",
+    "compile",
+    "load",
+    "verify",
+]
+
+
+def __getattr__(name: str) -> str:
+    if name == "__version__":
+        return _version()
+    raise AttributeError(f"module 'ingot' has no attribute {name!r}")

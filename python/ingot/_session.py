@@ -1,0 +1,141 @@
+"""A native session and its call path.
+
+A GPU model can take less time than a few dozen lines of Python, so everything that depends only on
+the inputs' layouts is worked out once and kept.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ingot import _arrays, _host, _native
+from ingot._signature import Method
+from ingot._structure import show
+from ingot.errors import BadInputError
+
+_KEPT_CALLS = 256
+
+Call = Callable[[Sequence[Any]], list[Any]]
+
+
+class NativeSession:
+    def __init__(self, model: ctypes.c_void_p, deferred_checks: bool, owner: Any) -> None:
+        """`owner` holds what the model needs for as long as any of its sessions lives."""
+        library = _native.library()
+        options = _native.SessionOptions(ctypes.sizeof(_native.SessionOptions), deferred_checks)
+        self.handle = ctypes.c_void_p()
+        library.session_create(model, ctypes.byref(options), ctypes.byref(self.handle))
+        weakref.finalize(self, _release, self.handle, owner).atexit = False
+        self.device: _native.Device = library.model_device(model)
+        self._calls: dict[tuple[Any, ...], Call] = {}
+
+    def call(self, method: Method, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if kwargs or len(args) != method.flat_count:
+            args = self.flatten(method, args, kwargs)
+        key: Any = (method,)
+        try:
+            for x in args:
+                key += (type(x), x.stride(), x.shape, x.dtype, x.device, x.is_neg())
+            call = self._calls[key]
+        except (AttributeError, KeyError, RuntimeError, TypeError):
+            call = None
+        if call is None:
+            call = self._prepare(method, args, key)
+        results = call(args)
+        if method.returns_one_tensor:
+            return results[0]
+        for index, form in method.output_forms.items():
+            results[index] = _arrays.from_stored(results[index], form)
+        return method.nest(results)
+
+    def flatten(self, method: Method, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+        leaves = method.bind(args, kwargs)
+        for index, form in method.input_forms.items():
+            others = [leaf for leaf in leaves if not isinstance(leaf, int)]
+            device = str(self.device) if _arrays.uses_torch(others) else None
+            leaves[index] = _arrays.to_stored(
+                leaves[index], form, method.inputs[index].name, device
+            )
+        return leaves
+
+    def _prepare(self, method: Method, leaves: Sequence[Any], key: tuple[Any, ...]) -> Call:
+        for leaf, info in zip(leaves, method.inputs, strict=True):
+            if not hasattr(leaf, "__dlpack__") and not _arrays.is_numpy(leaf):
+                raise BadInputError(f"input {info.name!r}: expected a tensor, got {show(leaf)}")
+        if not _arrays.uses_torch(leaves):
+            return lambda leaves: _arrays.run(self, method, leaves)
+
+        from ingot._torch import calls
+
+        if not all(map(calls.is_plain, leaves)):
+            return lambda leaves: calls.run_unusual(self, method, leaves)
+        if len(self._calls) >= _KEPT_CALLS:
+            del self._calls[next(iter(self._calls))]
+        self._calls[key] = call = calls.prepare(self, method, leaves)
+        return call
+
+    def output_layouts(self, method: Method, inputs: ctypes.Array[_native.Tensor]) -> Any:
+        """Checks the inputs."""
+        outputs = (_native.Tensor * len(method.outputs))()
+        _native.library().session_output_shapes(
+            self.handle, method.index, inputs, len(inputs), outputs, len(outputs)
+        )
+        return outputs
+
+    def runner(self, method: Method, inputs: Any, outputs: Any) -> Callable[[Any], None]:
+        """A function of the stream that runs the method on whatever the two arrays then hold."""
+        run, handle = _native.library().session_run, self.handle
+        index, input_count, output_count = map(
+            ctypes.c_size_t, (method.index, len(inputs), len(outputs))
+        )
+
+        def runner(stream: ctypes.c_void_p | None) -> None:
+            if method.mutated:
+                _refuse_overlap(method, inputs)
+            if status := run(handle, index, inputs, input_count, outputs, output_count, stream):
+                _host.raise_with_cause(status)
+
+        return runner
+
+    def profile(self, method: Method, leaves: Sequence[Any]) -> list[dict[str, Any]]:
+        steps: list[dict[str, Any]] = []
+
+        def record(_user: None, step: Any) -> None:
+            fields = {name: getattr(step.contents, name) for name, *_ in _native.StepTime._fields_}
+            for name in ("kernel", "label", "module"):
+                fields[name] = (fields[name] or b"").decode(errors="replace")
+            steps.append(fields)
+
+        with _arrays.Borrowed(self, method, leaves) as inputs:
+            report = _native.ReportStep(record)
+            _native.library().session_profile(
+                self.handle, method.index, inputs, len(inputs), None, report, None
+            )
+        return steps
+
+    def reset(self) -> None:
+        _native.library().session_reset(self.handle)
+
+    def stats(self) -> dict[str, int]:
+        stats = _native.SessionStats(ctypes.sizeof(_native.SessionStats))
+        _native.library().session_get_stats(self.handle, ctypes.byref(stats))
+        return {name: getattr(stats, name) for name, *_ in stats._fields_[1:]}
+
+
+def _release(session: ctypes.c_void_p, _owner: Any) -> None:
+    _native.library().session_release(session)
+
+
+def _refuse_overlap(method: Method, inputs: ctypes.Array[_native.Tensor]) -> None:
+    """A graph is captured for separate tensors: a write through one would not show in another."""
+    spans = [[(tensor.data or 0) + offset for offset in tensor.extent()] for tensor in inputs]
+    for written in method.mutated:
+        for other, (start, end) in enumerate(spans):
+            if other != written and max(start, spans[written][0]) < min(end, spans[written][1]):
+                raise BadInputError(
+                    f"the model writes to input {method.inputs[written].name!r}, which shares "
+                    f"memory with input {method.inputs[other].name!r}; pass separate tensors"
+                )

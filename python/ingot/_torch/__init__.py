@@ -1,0 +1,1 @@
+"""Everything that a call needs PyTorch for."""
