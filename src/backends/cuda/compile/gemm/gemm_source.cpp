@@ -105,7 +105,7 @@ std::string epilogue_statements(KernelSource& source, const Problem& problem) {
     (is_column ? by_column : by_element)
         .add(fmt::format("Octet<{}> in{}", type, i),
              fmt::format("load_octet{})", octet_arguments(source, input, data, "row")));
-    arguments += fmt::format(", widen({}.in{}.at[i])", is_column ? "by_column" : "by_element", i);
+    arguments += fmt::format(", {}.in{}[i]", is_column ? "by_column" : "by_element", i);
   }
   if (needs_error_word(problem.epilogue)) arguments += ", " + source.error_word();
 
@@ -117,12 +117,12 @@ std::string epilogue_statements(KernelSource& source, const Problem& problem) {
       "      {} values[8];\n"
       "      #pragma unroll\n"
       "      for (int i = 0; i < 8; ++i) values[i] = scalar_epilogue({});\n"
-      "      store_octet{}, narrow_octet<{}>(values));\n"
+      "      store_octet{}, values);\n"
       "    }});\n",
       source.size(result.size(-1)), by_row.loader("int row"),
       by_column.loader("int column, int count"),
       by_element.loader("int row, int column, int count"), value_type(result.dtype), arguments,
-      octet_arguments(source, result, source.writes(result), "row"), storage_type(result.dtype));
+      octet_arguments(source, result, source.writes(result), "row"));
 }
 
 int octets_ahead(const Problem& problem, int rows, int octets, int spare_registers) {

@@ -51,25 +51,26 @@ int64_t tile_count(const WgmmaLayout& layout) {
   return layout.row_tiles.hint() * layout.column_tiles;
 }
 
-// Gives the ring as many stages as fit and can be of use. False if that is too few.
-bool fit_stages(const Problem& problem, WgmmaConfig& config, const Target& target) {
-  const WgmmaLayout layout(problem, config);
+// Gives the rings as many stages as fit and can be of use. False if that is too few.
+bool fit_stages(WgmmaConfig& config, const WgmmaLayout& layout, const Target& target) {
   const int budget =
       (target.shared_bytes + kReservedSharedBytes) / config.residents - kReservedSharedBytes;
-  const int64_t steps =
-      divide_up(layout.slices, config.splits) * (config.keeps_weights ? 1 : layout.taps_per_slice);
+  const int taps = layout.taps_per_slice;
   const int64_t rounds = divide_up(tile_count(layout), target.multiprocessors * config.residents);
-  const int64_t useful = std::max<int64_t>(steps * rounds, 2);
-  for (config.stages = static_cast<int>(std::min<int64_t>(useful, kMostStages));
-       config.stages >= std::min<int64_t>(useful, 3); --config.stages) {
-    if (WgmmaLayout(problem, config).shared_bytes <= budget) return true;
+  const int64_t slices = std::max<int64_t>(layout.own_slices * rounds, 2);
+  const int64_t parts = config.keeps_weights ? slices : slices * taps;
+  for (int64_t stages = std::min<int64_t>(parts, kMostStages);
+       stages >= std::min<int64_t>(parts, 3); --stages) {
+    config.weight_stages = config.keeps_weights ? layout.own_slices * taps : stages;
+    config.slice_stages = config.keeps_weights || taps == 1 ? stages : 2;
+    if (shared_bytes(config, layout) <= budget) return true;
   }
   return false;
 }
 
 // Leaves out what cannot run, and what could never be the fastest.
-bool is_sensible(const Problem& problem, const WgmmaConfig& config, const Target& target) {
-  const WgmmaLayout layout(problem, config);
+bool is_sensible(const Problem& problem, const WgmmaConfig& config, const WgmmaLayout& layout,
+                 const Target& target) {
   const int64_t tiles = tile_count(layout);
   const bool loops = tiles > target.multiprocessors * config.residents;
   if (config.sum_registers() + kBookkeepingRegisters > config.register_limit()) return false;
@@ -79,9 +80,7 @@ bool is_sensible(const Problem& problem, const WgmmaConfig& config, const Target
                           tiles < target.multiprocessors * 2 / 3)) {
     return false;
   }
-  if (config.keeps_weights && (layout.column_tiles > 8 || !(loops || layout.taps_per_slice > 1))) {
-    return false;
-  }
+  if (config.keeps_weights && loops && layout.column_tiles > 8) return false;
   return config.splits == 1 || (config.splits <= layout.slices && config.blocks == 1 &&
                                 tiles * config.splits <= target.multiprocessors * config.residents);
 }
@@ -98,13 +97,32 @@ std::vector<WgmmaConfig> tile_shapes() {
   return shapes;
 }
 
-// The ways of sharing work between blocks, which do not combine.
+// The ways of sharing work between blocks.
 std::vector<WgmmaConfig> sharing_schemes(const WgmmaConfig& plain) {
   std::vector<WgmmaConfig> schemes = {plain};
   schemes.emplace_back(plain).pair = 2;
   schemes.emplace_back(plain).keeps_weights = true;
-  for (const int splits : {2, 3, 4, 6, 8}) schemes.emplace_back(plain).splits = splits;
+  for (const int splits : {2, 3, 4, 6, 8}) {
+    schemes.emplace_back(plain).splits = splits;
+    schemes.emplace_back(WgmmaConfig(schemes.back())).keeps_weights = true;
+  }
   return schemes;
+}
+
+void add_fitting(const Problem& problem, WgmmaConfig config, const Target& target,
+                 std::vector<WgmmaConfig>& configs) {
+  const WgmmaLayout layout(problem, config);
+  const bool has_one_round = tile_count(layout) * config.splits <= target.multiprocessors;
+  for (const int residents : {2, 1}) {
+    config.residents = residents;
+    if (!is_sensible(problem, config, layout, target) || !fit_stages(config, layout, target))
+      continue;
+    // For a single tile, a ring that holds all of the weights is a slower way to keep them.
+    const bool holds_weights = config.weight_stages >= layout.own_slices * layout.taps_per_slice;
+    if (has_one_round && holds_weights && !config.keeps_weights) return;
+    configs.push_back(config);
+    if (has_one_round && holds_weights && config.slice_stages >= layout.own_slices) return;
+  }
 }
 
 }  // namespace
@@ -118,13 +136,13 @@ int WgmmaConfig::register_limit() const {
 
 std::string WgmmaConfig::name() const {
   constexpr const char* kSources[] = {"", " im2col", " patch"};
-  return fmt::format("wgmma{} {}x{}{}{}{}{} stages={} residents={}",
+  return fmt::format("wgmma{} {}x{}{}{}{}{} stages={}+{} residents={}",
                      kSources[static_cast<int>(source)], 64 * tile_blocks(), columns,
                      groups == 1  ? ""
                      : alternates ? " alternating"
                                   : " shared",
                      splits > 1 ? fmt::format(" split={}", splits) : "", pair > 1 ? " paired" : "",
-                     keeps_weights ? " kept" : "", stages, residents);
+                     keeps_weights ? " kept" : "", slice_stages, weight_stages, residents);
 }
 
 WgmmaLayout::WgmmaLayout(const Problem& problem, const WgmmaConfig& config)
@@ -147,18 +165,18 @@ WgmmaLayout::WgmmaLayout(const Problem& problem, const WgmmaConfig& config)
     slices *= static_cast<int>(problem.taps());
   }
   row_tiles = ceil_div(blocks, config.tile_blocks());
+  own_slices = static_cast<int>(divide_up(slices, config.splits));
+}
 
-  // The kernel asserts that it comes to the same total.
-  const int steps_per_slice = config.keeps_weights ? 1 : taps_per_slice;
-  const int64_t slice_slots = divide_up(config.stages + steps_per_slice - 1, steps_per_slice);
-  const int64_t weight_slots = config.keeps_weights ? slices * taps_per_slice : config.stages;
+// The kernel asserts that it comes to the same total.
+int64_t shared_bytes(const WgmmaConfig& config, const WgmmaLayout& layout) {
   const int64_t inbox_bands =
       divide_up(8 * config.tile_blocks(), config.splits) * (config.splits - 1);
-  shared_bytes = static_cast<int>(
-      std::min<int64_t>(slice_slots * config.tile_blocks() * block_bytes +
-                            weight_slots * config.columns * config.row_bytes +
-                            inbox_bands * config.columns * 32 + 8 * (2 * config.stages + 3),
-                        INT32_MAX));
+  const int barriers =
+      2 * (config.slice_stages + (config.keeps_weights ? 1 : config.weight_stages)) + 3;
+  return int64_t{config.slice_stages} * config.tile_blocks() * layout.block_bytes +
+         int64_t{config.weight_stages} * config.columns * config.row_bytes +
+         inbox_bands * config.columns * 32 + 8 * barriers;
 }
 
 Size block_count(const WgmmaConfig& config, const WgmmaLayout& layout, const Target& target) {
@@ -175,19 +193,8 @@ std::vector<WgmmaConfig> wgmma_configs(const Problem& problem, const Target& tar
     for (WgmmaConfig shape : tile_shapes()) {
       shape.source = source;
       shape.row_bytes = row_bytes_for(problem);
-      for (WgmmaConfig config : sharing_schemes(shape)) {
-        for (const int residents : {2, 1}) {
-          config.residents = residents;
-          if (!is_sensible(problem, config, target) || !fit_stages(problem, config, target))
-            continue;
-          configs.push_back(config);
-          // With the whole depth in half of the memory, more of it cannot help.
-          const WgmmaLayout layout(problem, config);
-          const bool holds_everything =
-              config.keeps_weights ||
-              config.stages >= divide_up(layout.slices, config.splits) * layout.taps_per_slice;
-          if (holds_everything && tile_count(layout) <= target.multiprocessors) break;
-        }
+      for (const WgmmaConfig& config : sharing_schemes(shape)) {
+        add_fitting(problem, config, target, configs);
       }
     }
   }

@@ -24,13 +24,14 @@ struct WgmmaConfig {
   bool keeps_weights = false;  // a block stays with its columns and loads their weights once
   // How many blocks should fit on a multiprocessor. With two, the next kernel can also start early.
   int residents = 1;
-  int stages = 2;
+  int slice_stages = 2;
+  int weight_stages = 2;
 
   int tile_blocks() const { return blocks * (alternates ? 1 : groups); }
   int sum_registers() const { return blocks * columns / 2; }
   // Whether the producer's warpgroup hands its registers to the others.
   bool trades_registers() const { return groups == 2 && residents == 1 && sum_registers() > 96; }
-  int threads() const { return 128 * groups + (trades_registers() ? 128 : 32); }
+  int threads() const { return 128 * groups + (trades_registers() ? 128 : 64); }
   int register_limit() const;
   std::string name() const;
 };
@@ -41,14 +42,17 @@ struct WgmmaLayout {
 
   int slice_depth;
   int slices;
+  int own_slices;  // the most that one block of a split has
   int taps_per_slice;
   int patch_height = 0;
   int patch_width = 0;
   int block_bytes;
-  int shared_bytes;
+
   int64_t column_tiles;
   Size row_tiles;
 };
+
+int64_t shared_bytes(const WgmmaConfig& config, const WgmmaLayout& layout);
 
 // The grid: a block for each tile, or as many as stay resident, which then loop.
 Size block_count(const WgmmaConfig& config, const WgmmaLayout& layout, const Target& target);

@@ -21,7 +21,7 @@ double estimate_seconds(const Problem& problem, const WgmmaConfig& config, const
   const WgmmaLayout layout(problem, config);
   const double tiles = static_cast<double>(layout.row_tiles.hint()) * layout.column_tiles;
   const double rounds = std::ceil(tiles * config.splits / target.multiprocessors);
-  const double slices = std::ceil(static_cast<double>(layout.slices) / config.splits);
+  const double slices = layout.own_slices;
   const double parts = slices * layout.taps_per_slice;
 
   // A narrow instruction waits for shared memory rather than for the tensor cores.
@@ -30,13 +30,15 @@ double estimate_seconds(const Problem& problem, const WgmmaConfig& config, const
 
   const double weight_bytes = static_cast<double>(config.columns) * config.row_bytes;
   const double streamed_parts =
-      config.keeps_weights ? 0 : std::max(parts - config.stages / rounds, 0.0);
+      config.keeps_weights ? 0 : std::max(parts - config.weight_stages / rounds, 0.0);
   const double narrow_row_penalty = config.row_bytes == 128 ? 1 : config.row_bytes == 64 ? 1.3 : 2;
   const double loaded = slices * config.tile_blocks() * layout.block_bytes * narrow_row_penalty +
                         streamed_parts * weight_bytes / (config.pair > 1 ? 1.6 : 1);
-  const double steps = config.keeps_weights ? slices : parts;
+
   const double sharers = std::min<double>(rounds, config.residents);
-  const double ring_trips = std::max(steps - config.stages / rounds, 0.0) / (config.stages - 1);
+  const double ring_trips =
+      std::max(std::max(slices - config.slice_stages / rounds, 0.0) / (config.slice_stages - 1),
+               streamed_parts / std::max(config.weight_stages - 1, 1));
   const double main_loop =
       std::max({products, loaded / kLoadBytesPerCycle, ring_trips * kLoadLatency / sharers}) +
       0.15 * std::min(products, loaded / kLoadBytesPerCycle);

@@ -40,7 +40,9 @@ TensorMap activation_map(const Problem& problem, const WgmmaConfig& config,
 }
 
 std::string config_struct(const Problem& problem, const WgmmaConfig& config,
-                          const WgmmaLayout& layout) {
+                          const WgmmaLayout& layout, const Size& blocks) {
+  const bool one_tile_each = blocks == ceil_div(layout.row_tiles, config.pair) *
+                                           layout.column_tiles * config.pair * config.splits;
   const int ahead =
       octets_ahead(problem, 2 * config.blocks, config.columns / 32,
                    config.register_limit() - config.sum_registers() - kBookkeepingRegisters);
@@ -50,15 +52,17 @@ std::string config_struct(const Problem& problem, const WgmmaConfig& config,
   return fmt::format(
       "struct Config {{\n"
       "  static constexpr int kRowBytes = {}, kGroups = {}, kBlocks = {}, kTileBlocks = {},\n"
-      "    kColumns = {}, kSplits = {}, kPair = {}, kStages = {}, kAhead = {}, kChannels = {},\n"
+      "    kColumns = {}, kSplits = {}, kPair = {}, kSliceStages = {}, kWeightStages = {},\n"
+      "    kAhead = {}, kChannels = {},\n"
       "    kSliceDepth = {}, kSlices = {}, kColumnTiles = {}, kSharedBytes = {};\n"
       "  static constexpr bool kAlternates = {}, kKeepsWeights = {}, kTradesRegisters = {},\n"
-      "    kRowsFirst = {}, kWeightsAreConstant = {};\n{}}};\n",
+      "    kRowsFirst = {}, kWeightsAreConstant = {}, kOneTileEach = {};\n{}}};\n",
       config.row_bytes, config.groups, config.blocks, config.tile_blocks(), config.columns,
-      config.splits, config.pair, config.stages, ahead, problem.channels().value(),
-      layout.slice_depth, layout.slices, layout.column_tiles, layout.shared_bytes,
-      config.alternates, config.keeps_weights, config.trades_registers(), rows_first,
-      problem.weights.is_constant(), wgmma_function("multiply", {problem.dtype(), config.columns}));
+      config.splits, config.pair, config.slice_stages, config.weight_stages, ahead,
+      problem.channels().value(), layout.slice_depth, layout.slices, layout.column_tiles,
+      shared_bytes(config, layout), config.alternates, config.keeps_weights,
+      config.trades_registers(), rows_first, problem.weights.is_constant(), one_tile_each,
+      wgmma_function("multiply", {problem.dtype(), config.columns}));
 }
 
 std::string source_statement(KernelSource& source, const Problem& problem,
@@ -80,6 +84,7 @@ std::string source_statement(KernelSource& source, const Problem& problem,
 
 Launch make_launch(const Problem& problem, const WgmmaConfig& config, const Target& target) {
   const WgmmaLayout layout(problem, config);
+  const Size blocks = block_count(config, layout, target);
   KernelSource source;
   std::string body = source_statement(source, problem, config, layout);
   const std::string weights = source.tensor_map(weight_map(problem, config, layout));
@@ -89,11 +94,11 @@ Launch make_launch(const Problem& problem, const WgmmaConfig& config, const Targ
 
   Launch launch =
       source.finish("#include \"gemm/wgmma_gemm.cuh\"\n" + window_struct(problem) +
-                        config_struct(problem, config, layout) + epilogue_function(problem),
+                        config_struct(problem, config, layout, blocks) + epilogue_function(problem),
                     body, config.threads(), config.residents);
-  launch.grid = {block_count(config, layout, target), row_limit_guard(problem.rows()), 1};
+  launch.grid = {blocks, row_limit_guard(problem.rows()), 1};
   launch.cluster = {config.splits * config.pair, 1, 1};
-  launch.shared_bytes = layout.shared_bytes;
+  launch.shared_bytes = shared_bytes(config, layout);
   return launch;
 }
 

@@ -7,8 +7,25 @@
 
 #include "common.cuh"
 
+// Held as words and taken apart only when used, so that nothing waits for a load before then.
 template <typename T>
-using Octet = Vector<T, 8>;
+struct Octet {
+  Vector<unsigned, 2 * sizeof(T)> words;
+
+  __device__ ValueOf<T> operator[](int i) const {
+    if constexpr (sizeof(T) == 8) {
+      T value;
+      memcpy(&value, &words.at[2 * i], sizeof value);
+      return value;
+    } else {
+      constexpr int kPerWord = 4 / sizeof(T);
+      const unsigned shifted = words.at[i / kPerWord] >> i % kPerWord * 8 * sizeof(T);
+      T value;
+      memcpy(&value, &shifted, sizeof value);
+      return widen(value);
+    }
+  }
+};
 
 // Which column's weights belong at row `place` of a tile in shared memory.
 __device__ __forceinline__ int column_at(int place) {
@@ -18,53 +35,50 @@ __device__ __forceinline__ int column_at(int place) {
 // `count` is how many of the eight exist, and may be negative or more than eight.
 template <bool kAsOne, typename T>
 __device__ __forceinline__ Octet<T> load_octet(const T* first, int64 stride, int count) {
-  Octet<T> octet;
+  Octet<T> octet = {};
   if constexpr (kAsOne) {
-    using Words = Vector<unsigned, 2 * sizeof(T)>;
-    Words words = {};
-    if (count > 0) words = *reinterpret_cast<const Words*>(first);
-    memcpy(&octet, &words, sizeof words);
+    if (count > 0) octet = *reinterpret_cast<const Octet<T>*>(first);
   } else {
+    T values[8];
 #pragma unroll
-    for (int i = 0; i < 8; ++i) octet.at[i] = i < count ? first[i * stride] : T{};
+    for (int i = 0; i < 8; ++i) values[i] = i < count ? first[i * stride] : T{};
+    memcpy(&octet, values, sizeof values);
   }
   return octet;
 }
 
 template <typename T>
 __device__ __forceinline__ Octet<T> narrow_octet(const ValueOf<T> (&values)[8]) {
-  Octet<T> octet;
+  T narrowed[8];
 #pragma unroll
-  for (int i = 0; i < 8; ++i) octet.at[i] = narrow<T>(values[i]);
+  for (int i = 0; i < 8; ++i) narrowed[i] = narrow<T>(values[i]);
+  Octet<T> octet;
+  memcpy(&octet, narrowed, sizeof narrowed);
   return octet;
 }
 
 template <>
 __device__ __forceinline__ Octet<Half> narrow_octet<Half>(const float (&values)[8]) {
-  unsigned pairs[4];
+  Octet<Half> octet;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     asm("cvt.rn.f16x2.f32 %0, %1, %2;"
-        : "=r"(pairs[i])
+        : "=r"(octet.words.at[i])
         : "f"(values[2 * i + 1]), "f"(values[2 * i]));
   }
-  Octet<Half> octet;
-  memcpy(&octet, pairs, sizeof pairs);
   return octet;
 }
 
 template <bool kAsOne, typename T>
 __device__ __forceinline__ void store_octet(T* first, int64 stride, int count,
-                                            const Octet<T>& octet) {
+                                            const ValueOf<T> (&values)[8]) {
   if constexpr (kAsOne) {
-    using Words = Vector<unsigned, 2 * sizeof(T)>;
-    Words words;
-    memcpy(&words, &octet, sizeof words);
-    if (count > 0) *reinterpret_cast<Words*>(first) = words;
+    const Octet<T> octet = narrow_octet<T>(values);
+    if (count > 0) *reinterpret_cast<Octet<T>*>(first) = octet;
   } else {
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      if (i < count) first[i * stride] = octet.at[i];
+      if (i < count) first[i * stride] = narrow<T>(values[i]);
     }
   }
 }
@@ -92,21 +106,20 @@ class TileWriter {
  public:
   static constexpr int kRows = 2 * kBlocks;
 
-  // Reads nothing but constants.
-  __device__ TileWriter(const Epilogue& epilogue, int first_column)
+  // Reads nothing but constants. `row_of(r)` is the result's row for the thread's r-th, or -1 to
+  // write none.
+  template <typename RowOf>
+  __device__ TileWriter(const Epilogue& epilogue, int first_column, RowOf row_of)
       : epilogue_(epilogue), column_(first_column + threadIdx.x % 4 * 8) {
+#pragma unroll
+    for (int r = 0; r < kRows; ++r) rows_[r] = row_of(r);
 #pragma unroll
     for (int octet = 0; octet < kAhead; ++octet) load_columns(octet);
   }
 
-  // `row_of(r)` is the result's row for the thread's r-th, or -1 to write none.
-  template <typename RowOf>
-  __device__ void prefetch(RowOf row_of) {
+  __device__ void prefetch() {
 #pragma unroll
-    for (int r = 0; r < kRows; ++r) {
-      rows_[r] = row_of(r);
-      row_inputs_[r] = epilogue_.load_row(max(rows_[r], 0));
-    }
+    for (int r = 0; r < kRows; ++r) row_inputs_[r] = epilogue_.load_row(max(rows_[r], 0));
 #pragma unroll
     for (int octet = 0; octet < kAhead; ++octet) load_elements(octet);
   }

@@ -125,15 +125,15 @@ class MmaGemm : Config {
     const int warp_row = warp / Config::kWarpsAcross * kBlocks * 16;
     const int warp_column = warp % Config::kWarpsAcross * kColumns;
     TileWriter<kBlocks, kColumns / 32, Config::kAhead, Epilogue> writer(
-        epilogue, first_column_ + warp_column);
+        epilogue, first_column_ + warp_column, [&](int r) {
+          const int row = first_row_ + warp_row + r * 8 + threadIdx.x % 32 / 4;
+          return row < extent_.rows ? row_offset + row : -1;
+        });
     if constexpr (!Config::kWeightsAreConstant) wait_for_inputs();
     for (int step = 0; step < kStages - 1; ++step) load_weights(step);
     wait_for_inputs();
     for (int step = 0; step < kStages - 1; ++step) load_activations(step);
-    writer.prefetch([&](int r) {
-      const int row = first_row_ + warp_row + r * 8 + threadIdx.x % 32 / 4;
-      return row < extent_.rows ? row_offset + row : -1;
-    });
+    writer.prefetch();
 
     float sums[kBlocks][kColumns / 2] = {};
 #pragma unroll 1

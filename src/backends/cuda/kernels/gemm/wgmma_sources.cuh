@@ -58,10 +58,18 @@ template <typename Config>
 struct MatrixSource : RowRuns<Config> {
   static __device__ int weight_offset(int slice, int) { return slice * Config::kSliceDepth; }
 
-  __device__ int locate(int tile) const { return tile * this->kTileRows; }
+  struct Cursor {
+    int row;
+    int depth;
+  };
 
-  __device__ void load(int first_row, int slice, unsigned to, Barrier done) const {
-    load_box(to, this->map, done, slice * Config::kSliceDepth, first_row);
+  __device__ Cursor begin(int tile, int slice) const {
+    return {tile * this->kTileRows, slice * Config::kSliceDepth};
+  }
+
+  __device__ void load_next(Cursor& cursor, unsigned to, Barrier done) const {
+    load_box(to, this->map, done, cursor.depth, cursor.row);
+    cursor.depth += Config::kSliceDepth;
   }
 };
 
@@ -78,15 +86,29 @@ struct Im2colSource : RowRuns<Config> {
     return slice / kSlicesPerTap * Config::kChannels + slice % kSlicesPerTap * Config::kSliceDepth;
   }
 
-  __device__ Corner locate(int tile) const {
-    return corner_of<Window>(tile * this->kTileRows, out_height, out_width);
+  struct Cursor {
+    Corner corner;
+    int channel;
+    int tap_x;
+    int tap_y;
+  };
+
+  __device__ Cursor begin(int tile, unsigned slice) const {
+    const int tap = slice / kSlicesPerTap;
+    return {corner_of<Window>(tile * this->kTileRows, out_height, out_width),
+            int(slice % kSlicesPerTap) * Config::kSliceDepth, tap % Window::kWidth,
+            tap / Window::kWidth};
   }
 
-  __device__ void load(Corner corner, unsigned slice, unsigned to, Barrier done) const {
-    const unsigned tap = slice / kSlicesPerTap;
-    load_im2col(to, this->map, done, slice % kSlicesPerTap * Config::kSliceDepth, corner.x,
-                corner.y, corner.image, tap % Window::kWidth * Window::kDilationX,
-                tap / Window::kWidth * Window::kDilationY);
+  __device__ void load_next(Cursor& at, unsigned to, Barrier done) const {
+    load_im2col(to, this->map, done, at.channel, at.corner.x, at.corner.y, at.corner.image,
+                at.tap_x * Window::kDilationX, at.tap_y * Window::kDilationY);
+    at.channel += Config::kSliceDepth;
+    if (at.channel < Config::kChannels) return;
+    at.channel = 0;
+    if (++at.tap_x < Window::kWidth) return;
+    at.tap_x = 0;
+    ++at.tap_y;
   }
 };
 
@@ -106,8 +128,9 @@ struct PatchSource {
   int out_height;
   int out_width;
 
-  struct Patches {
-    Corner at[Config::kTileBlocks];
+  struct Cursor {
+    Corner patches[Config::kTileBlocks];
+    int channel;
   };
 
   static __device__ int tap_offset(unsigned tap) {
@@ -127,7 +150,7 @@ struct PatchSource {
             static_cast<int>(patch % across * 8)};
   }
 
-  __device__ int row_of(int tile, int block, int row_in_block) const {
+  __device__ int row_of(int tile, int block, unsigned row_in_block) const {
     const Corner first = first_pixel(tile, block);
     const int y = first.y + row_in_block / 8;
     const int x = first.x + row_in_block % 8;
@@ -135,21 +158,23 @@ struct PatchSource {
     return exists ? (first.image * out_height + y) * out_width + x : -1;
   }
 
-  __device__ Patches locate(int tile) const {
-    Patches patches;
+  __device__ Cursor begin(int tile, int slice) const {
+    Cursor cursor;
 #pragma unroll
     for (int block = 0; block < Config::kTileBlocks; ++block) {
-      patches.at[block] = first_pixel(tile, block);
+      cursor.patches[block] = first_pixel(tile, block);
     }
-    return patches;
+    cursor.channel = slice * Config::kSliceDepth;
+    return cursor;
   }
 
-  __device__ void load(const Patches& patches, int slice, unsigned to, Barrier done) const {
+  __device__ void load_next(Cursor& cursor, unsigned to, Barrier done) const {
 #pragma unroll
     for (int block = 0; block < Config::kTileBlocks; ++block) {
-      const Corner& first = patches.at[block];
-      load_box(to + block * kBlockBytes, map, done, slice * Config::kSliceDepth,
-               first.x - Window::kPadX, first.y - Window::kPadY, first.image);
+      const Corner& first = cursor.patches[block];
+      load_box(to + block * kBlockBytes, map, done, cursor.channel, first.x - Window::kPadX,
+               first.y - Window::kPadY, first.image);
     }
+    cursor.channel += Config::kSliceDepth;
   }
 };
