@@ -35,7 +35,7 @@ struct Nvrtc {
 };
 
 Nvrtc open_nvrtc() {
-  void* library = open_toolkit_library("libnvrtc.so");
+  void* library = open_nvrtc_library();
   if (library == nullptr) {
     refuse(
         "compiling for a GPU needs NVRTC (libnvrtc.so.12, or .13 with a CUDA 13 driver), which was "
@@ -48,9 +48,6 @@ Nvrtc open_nvrtc() {
   int minor = 0;
   api.get_version(&major, &minor);
   api.version = 1000 * major + 10 * minor;
-  // NVRTC opens this by name alone, which fails in a folder that the loader does not search.
-  open_beside(reinterpret_cast<const void*>(api.compile),
-              fmt::format("libnvrtc-builtins.so.{}.{}", major, minor).c_str());
   return api;
 }
 

@@ -56,7 +56,7 @@ void* search(const char* name) {
   if (void* library = dlopen(name, kOpenFlags)) return library;
 
   // Ingot's own library may be in a wheel, beside NVIDIA's.
-  const std::string_view own = folder_of(reinterpret_cast<const void*>(&open_beside));
+  const std::string_view own = folder_of(reinterpret_cast<const void*>(&open_library));
   for (const char* below : {"../nvidia/*/lib", "../../nvidia/*/lib"}) {
     if (void* library = open_in(own, below, name)) return library;
   }
@@ -93,8 +93,13 @@ void* open_toolkit_library(const char* stem) {
   return version != 0 && version < 13000 ? open_library({cuda12}) : open_library({cuda13, cuda12});
 }
 
-void open_beside(const void* symbol, const char* pattern) {
-  open_in(folder_of(symbol), ".", pattern);
+void* open_nvrtc_library() {
+  void* library = open_toolkit_library("libnvrtc.so");
+  // NVRTC opens these by name alone, which fails in a folder that the loader does not search.
+  if (library != nullptr) {
+    open_in(folder_of(dlsym(library, "nvrtcVersion")), ".", "libnvrtc-builtins.so.*.*");
+  }
+  return library;
 }
 
 }  // namespace ingot::cuda

@@ -14,8 +14,8 @@ void* open_library(std::initializer_list<const char*> names);
 // The same for a toolkit library such as "libnvrtc.so", in a release that the driver can run.
 void* open_toolkit_library(const char* stem);
 
-// Opens what matches `pattern` in the folder of the library that holds `symbol`.
-void open_beside(const void* symbol, const char* pattern);
+// NVRTC, with the built-ins that it needs.
+void* open_nvrtc_library();
 
 // Leaves the name in `missing` if the library lacks the function.
 template <typename Function>

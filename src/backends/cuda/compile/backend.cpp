@@ -1,0 +1,82 @@
+// The compile half of the CUDA back end.
+#include "compiler/backend.h"
+
+#include <cstdlib>
+
+#include "backends/cuda/compile/kernel_source.h"
+#include "backends/cuda/compile/layout_rules.h"
+#include "backends/cuda/compile/nvrtc.h"
+#include "backends/cuda/compile/tuner/tuner.h"
+#include "backends/cuda/run/step_format.h"
+#include "compiler/error.h"
+
+namespace ingot::cuda {
+namespace {
+
+// Lets a short side branch, such as a residual block's projection, run beside the main one.
+constexpr int kReuseDistance = 4;
+
+constexpr Key<ConstantPtr> kCopyCode{kCopyCodeAttribute};
+// The engine cache's key includes these.
+constexpr Key<std::string> kBuiltOn{"built_on"};
+constexpr Key<int64_t> kKernelsHash{"kernels_hash"};
+constexpr Key<std::string> kForcedTactic{"forced_tactic"};
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(const CompileOptions& options, const std::string& target)
+      : options_(options),
+        target_(resolve_target(target, options)),
+        compiler_(target_.architecture, options),
+        tuner_(target_, options, compiler_) {}
+
+  CompiledEngine new_engine() override {
+    CompiledEngine engine = {.device = INGOT_CUDA,
+                             .target = fmt::format("sm_{}", target_.architecture),
+                             .version = kEngineVersion,
+                             .reuse_distance = kReuseDistance};
+    engine.attributes.set(kCopyCode, compiler_.cubin("#include \"strided_copy.cuh\"\n"))
+        .set(kBuiltOn, host_identity(target_, options_))
+        .set(kKernelsHash, static_cast<int64_t>(std::hash<std::string>()(toolchain_identity())));
+    if (const char* text = std::getenv("INGOT_CUDA_TACTIC")) {
+      engine.attributes.set(kForcedTactic, text);
+    }
+    return engine;
+  }
+
+  bool keeps_whole(const Node& /*composite*/) const override { return true; }
+
+  bool accepts_epilogue(const Node& node) const override {
+    switch (node.op) {
+      case Op::kMatMul:
+      case Op::kConv:
+      case Op::kPool:
+      case Op::kReduce:
+      case Op::kGather:
+      case Op::kPad:
+      case Op::kSoftmax:
+      case Op::kNorm: return !needs_error_word(node.program);
+      default: return false;
+    }
+  }
+
+  LayoutRules layout_rules(const Node& node) const override { return layout_rules_of(node); }
+
+  std::vector<std::vector<Step>> select(std::span<const Operation> operations) override {
+    return tuner_.select(operations);
+  }
+
+ private:
+  const CompileOptions& options_;
+  const BuildTarget target_;
+  KernelCompiler compiler_;
+  Tuner tuner_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target) {
+  return std::make_unique<CudaBackend>(options, target);
+}
+
+}  // namespace ingot::cuda

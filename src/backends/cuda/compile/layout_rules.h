@@ -1,0 +1,10 @@
+#pragma once
+
+#include "compiler/backend.h"
+
+namespace ingot::cuda {
+
+// The plain kernels take any strides. These rules give the fast ones what they need.
+LayoutRules layout_rules_of(const Node& node);
+
+}  // namespace ingot::cuda

@@ -1,0 +1,257 @@
+#include "backends/cuda/compile/tuner/tuner.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backends/cuda/compile/nvrtc.h"
+#include "backends/cuda/compile/steps.h"
+#include "backends/cuda/compile/tuner/candidates.h"
+#include "backends/cuda/compile/tuner/trial.h"
+#include "base/log.h"
+#include "compiler/error.h"
+
+namespace ingot::cuda {
+namespace {
+
+// A library makes the file depend on it and load more slowly, so it has to win clearly.
+constexpr double kLibraryHandicap = 1.03;
+
+Tactic* find_named(std::vector<Tactic>& tactics, const std::string& name) {
+  const auto found = std::find_if(tactics.begin(), tactics.end(),
+                                  [&](const Tactic& tactic) { return tactic.name == name; });
+  return found != tactics.end() ? &*found : nullptr;
+}
+
+void log_report(const TacticReport& report, const Operation& operation) {
+  if (report.failure.empty()) {
+    log(INGOT_LOG_DEBUG, "  %9.2f us (estimate %9.2f, error %.1e) %s", 1e6 * report.seconds,
+        1e6 * report.estimated_seconds, report.error, report.name.c_str());
+  } else {
+    log(report.is_unsupported ? INGOT_LOG_DEBUG : INGOT_LOG_WARNING, "dropped tactic %s of %s: %s",
+        report.name.c_str(), summary(operation).c_str(), report.failure.c_str());
+  }
+}
+
+// Null if they all failed.
+const Tactic* fastest(const std::vector<Tactic>& tactics, const std::vector<TacticReport>& reports) {
+  const Tactic* best = nullptr;
+  double best_seconds = INFINITY;
+  for (size_t i = 0; i < tactics.size(); ++i) {
+    const double seconds = reports[i].seconds * (uses_library(tactics[i]) ? kLibraryHandicap : 1);
+    if (!reports[i].failure.empty() || seconds >= best_seconds) continue;
+    best = &tactics[i];
+    best_seconds = seconds;
+  }
+  return best;
+}
+
+}  // namespace
+
+Tuner::Tuner(const BuildTarget& target, const CompileOptions& options, KernelCompiler& compiler)
+    : target_(target),
+      options_(options),
+      context_{target.features, &options},
+      compiler_(compiler),
+      timings_(options, "timings") {}
+
+Tuner::~Tuner() = default;
+
+std::vector<std::vector<Step>> Tuner::select(std::span<const Operation> operations) {
+  for (const Operation& operation : operations) {
+    report_progress("generating kernels");
+    add(operation);
+  }
+  settle_all();
+
+  std::vector<std::vector<Piece>> pieces(operations.size());
+  for (size_t i = 0; i < operations.size(); ++i) expand(operations[i], pieces[i]);
+  std::vector<std::vector<Step>> steps;
+  for (size_t i = 0; i < operations.size(); ++i) {
+    options_.progress("compiling kernels", i, operations.size());
+    steps.push_back(to_steps(pieces[i], operations[i].origin));
+  }
+  return steps;
+}
+
+std::vector<std::vector<TacticReport>> Tuner::survey(std::span<const Operation> operations,
+                                                     const std::string& name_filter) {
+  std::vector<Problem> problems;
+  for (const Operation& operation : operations) {
+    std::vector<Tactic> tactics = all_tactics(operation, context_);
+    Problem& problem = problems.emplace_back(Problem{operation, tactics.front()});
+    std::erase_if(tactics, [&](const Tactic& tactic) {
+      return tactic.name.find(name_filter) == std::string::npos;
+    });
+    problem.candidates = std::move(tactics);
+    if (target_.device) prepare(problem.reference);
+    for (const Tactic& tactic : problem.candidates) prepare(tactic);
+  }
+  settle_all();
+  std::vector<std::vector<TacticReport>> reports;
+  reports.reserve(problems.size());
+  for (const Problem& problem : problems) reports.push_back(try_candidates(problem, true));
+  return reports;
+}
+
+// ---- Choosing ----
+
+Tuner::Problem& Tuner::add(const Operation& operation) {
+  const auto [entry, is_new] = problems_.try_emplace(problem_key(operation));
+  Problem& problem = entry->second;
+  if (!is_new) {
+    expect(!problem.is_open, "a tactic to be made of operations simpler than its own");
+    return problem;
+  }
+  std::vector<Tactic> tactics = all_tactics(operation, context_);
+  const bool can_time = target_.device && options_.optimization_level > 0;
+  problem.operation = operation;
+  problem.reference = tactics.front();
+  problem.candidates = shortlist(std::move(tactics), operation, options_, can_time);
+
+  const Tactic* known = nullptr;
+  if (problem.candidates.size() == 1 && !(can_time && uses_library(problem.candidates[0]))) {
+    known = &problem.candidates[0];
+  } else {
+    problem.cache_key =
+        fmt::format("{}\n{}\nlevel {}\n{}{}", host_identity(target_, options_), toolchain_identity(),
+                    options_.optimization_level, entry->first, fingerprint(problem.candidates));
+    if (const std::optional<std::string> name = timings_.get(problem.cache_key)) {
+      known = find_named(problem.candidates, *name);
+    }
+  }
+  if (known != nullptr) {
+    problem.chosen = known->name;
+    prepare(*known);
+  } else {
+    compiler_.request(Bench::kSource);
+    prepare(problem.reference);
+    for (const Tactic& tactic : problem.candidates) prepare(tactic);
+  }
+  problem.is_open = false;
+  in_order_.push_back(&problem);
+  return problem;
+}
+
+// Starts compiling what the tactic needs.
+void Tuner::prepare(const Tactic& tactic) {
+  for (const Action& action : tactic.actions) {
+    if (const auto* launch = std::get_if<Launch>(&action)) compiler_.request(launch->source);
+    if (const auto* operation = std::get_if<Operation>(&action)) add(*operation);
+  }
+}
+
+void Tuner::settle_all() {
+  for (; settled_count_ < in_order_.size(); ++settled_count_) settle(*in_order_[settled_count_]);
+}
+
+void Tuner::settle(Problem& problem) {
+  if (problem.chosen.empty()) {
+    const Tactic* best = fastest(problem.candidates, try_candidates(problem, false));
+    problem.chosen = best != nullptr ? best->name : problem.reference.name;
+    log(INGOT_LOG_DEBUG, "  chose %s", problem.chosen.c_str());
+    timings_.put(problem.cache_key, problem.chosen);
+  }
+  problem.candidates.clear();  // they may hold repacked weights
+}
+
+std::vector<TacticReport> Tuner::try_candidates(const Problem& problem, bool times_all) {
+  const Operation& operation = problem.operation;
+  const auto steps_of = [&](const Tactic& tactic) {
+    std::vector<Piece> pieces;
+    expand(tactic, operation, pieces);
+    return to_steps(pieces, operation.origin);
+  };
+  log(INGOT_LOG_DEBUG, "tuning %s", operation.to_string().c_str());
+  const ContextScope scope(target_.device.value_or(Device{}));
+  std::optional<Trial> trial;
+  if (target_.device && !problem.candidates.empty()) {
+    if (bench_ == nullptr) bench_ = std::make_unique<Bench>(*target_.device, compiler_);
+    trial.emplace(*bench_, operation, steps_of(problem.reference), options_);
+  }
+
+  std::vector<TacticReport> reports;
+  double seconds_to_beat = INFINITY;
+  for (const Tactic& tactic : problem.candidates) {
+    report_progress("tuning");
+    TacticReport& report = reports.emplace_back(TacticReport{tactic.name, tactic.estimated_seconds});
+    std::vector<Step> steps;
+    try {
+      steps = steps_of(tactic);
+    } catch (const CompileError& error) {
+      if (error.code() != INGOT_INTERNAL) throw;
+      report.failure = error.what();
+    }
+    if (trial && report.failure.empty()) trial->run(steps, seconds_to_beat, report);
+    if (!times_all && report.failure.empty()) {
+      seconds_to_beat = std::min(seconds_to_beat, report.seconds);
+    }
+    log_report(report, operation);
+  }
+  return reports;
+}
+
+// ---- From choices to steps ----
+
+// Tactics refer to an operation's own tensors, so each operation's are made afresh.
+void Tuner::expand(const Operation& operation, std::vector<Piece>& pieces) {
+  Problem& problem = add(operation);
+  settle(problem);
+  std::vector<Tactic> tactics = all_tactics(operation, context_);
+  if (Tactic* chosen = find_named(tactics, problem.chosen)) {
+    return expand(std::move(*chosen), operation, pieces);
+  }
+  // Which tactics there are can depend on the values of the constants.
+  tactics = shortlist(std::move(tactics), operation, options_, /*can_time=*/false);
+  expand(std::move(tactics.front()), operation, pieces);
+}
+
+void Tuner::expand(Tactic tactic, const Operation& operation, std::vector<Piece>& pieces) {
+  const std::string label = fmt::format("{}: {}", summary(operation), tactic.name);
+  const bool delegates = std::any_of(tactic.actions.begin(), tactic.actions.end(), [](auto& action) {
+    const auto* inner = std::get_if<Operation>(&action);
+    return inner != nullptr && inner->flops() != 0;
+  });
+  Size flops = delegates ? 0 : operation.flops();
+  for (Action& action : tactic.actions) {
+    if (const auto* inner = std::get_if<Operation>(&action)) {
+      expand(*inner, pieces);
+      continue;
+    }
+    if (const auto* launch = std::get_if<Launch>(&action)) compiler_.request(launch->source);
+    pieces.push_back({std::move(action), label, std::exchange(flops, 0)});
+  }
+}
+
+std::vector<Step> Tuner::to_steps(const std::vector<Piece>& pieces, const OriginPtr& origin) {
+  std::vector<Step> steps;
+  for (const Piece& piece : pieces) {
+    const auto* launch = std::get_if<Launch>(&piece.action);
+    Step& step = steps.emplace_back(launch != nullptr
+                                        ? launch_step(*launch, compiler_.cubin(launch->source))
+                                        : std::get<Step>(piece.action));
+    step.label = piece.label;
+    step.origin = origin;
+    step.flops = piece.flops;
+  }
+  return steps;
+}
+
+void Tuner::report_progress(const char* stage) const {
+  options_.progress(stage, settled_count_, in_order_.size());
+}
+
+std::string host_identity(const BuildTarget& target, const CompileOptions& options) {
+  std::string text = "no GPU";
+  if (target.device) {
+    text = fmt::format("{} with {} multiprocessors, CUDA {}", target.device->name,
+                       target.device->multiprocessors, driver().version);
+  }
+  if (target.features.architecture != target.architecture) {
+    text += fmt::format(", limited to sm_{}", target.features.architecture);
+  }
+  if (options.driver_only) return text;
+  return text + fmt::format(", cuBLASLt {}, cuDNN {}", library_version(KernelKind::kMatMul),
+                            library_version(KernelKind::kConv));
+}
+
+}  // namespace ingot::cuda
