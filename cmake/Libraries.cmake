@@ -3,8 +3,8 @@
 get_property(runtime_components GLOBAL PROPERTY INGOT_RUNTIME_COMPONENTS)
 get_property(compiler_components GLOBAL PROPERTY INGOT_COMPILER_COMPONENTS)
 
-add_library(ingot_runtime SHARED)
-target_link_libraries(ingot_runtime PRIVATE ${runtime_components})
+add_library(ingot_runtime SHARED ${PROJECT_SOURCE_DIR}/src/runtime/lean/no_rebuild.cpp)
+target_link_libraries(ingot_runtime PRIVATE ingot_settings ${runtime_components})
 
 add_library(ingot_compiler SHARED)
 target_link_libraries(ingot_compiler PRIVATE ${runtime_components} ${compiler_components})

@@ -1,0 +1,25 @@
+#include "compiler/api/backends.h"
+
+#include "compiler/error.h"
+
+namespace ingot {
+
+std::string name_of(ingot_device device) {
+  return device.kind == INGOT_CPU ? "cpu" : fmt::format("cuda:{}", device.index);
+}
+
+ingot_device_kind device_of_target(const std::string& target) {
+  return target.starts_with("sm_") ? INGOT_CUDA : INGOT_CPU;
+}
+
+std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target) {
+  if (options.device.kind == INGOT_CPU) return cpu::make_backend(options, target);
+#ifdef INGOT_WITH_CUDA
+  return cuda::make_backend(options, target);
+#else
+  raise(INGOT_DEVICE_ERROR, "device: this build of Ingot compiles for the CPU only, got {}",
+        name_of(options.device));
+#endif
+}
+
+}  // namespace ingot

@@ -1,0 +1,19 @@
+// Chooses among the back ends. It is the only part of the compiler that names them.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "compiler/backend.h"
+
+namespace ingot {
+
+std::string name_of(ingot_device device);  // as `parse_device` reads it
+
+// The kind of device that a target, such as "sm_86" or "x86-64", is for.
+ingot_device_kind device_of_target(const std::string& target);
+
+// The back end for `options.device`. `target` is empty for this host's.
+std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target);
+
+}  // namespace ingot

@@ -1,0 +1,175 @@
+#include "compiler/api/compiler.h"
+
+#include <chrono>
+#include <thread>
+
+#include "compiler/api/option_table.h"
+#include "compiler/api/report.h"
+#include "compiler/error.h"
+#include "compiler/pipeline.h"
+
+namespace ingot {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+bool has_method(const Program& program, const std::string& name) {
+  for (const Method& method : program.methods) {
+    if (method.name == name) return true;
+  }
+  return false;
+}
+
+std::string precision_name(const CompileOptions& options) {
+  return find_option("precision")->show(options).front();
+}
+
+[[noreturn]] void reject_twice(const std::string& method) {
+  raise(INGOT_INVALID_ARGUMENT,
+        "method '{}' is given twice, and one from an .ingot file takes no further variants",
+        method);
+}
+
+}  // namespace
+
+void Compiler::set_option(const std::string& name, const std::string& value) {
+  ingot::set_option(options_, name, value);
+  options_set_.insert(name);
+  conversion_.reset();
+}
+
+void Compiler::set_progress(ingot_progress progress, void* user) {
+  progress_ = progress;
+  progress_user_ = user;
+}
+
+void Compiler::add_asset(const std::string& name, std::string contents) {
+  if (name.empty() || name == kReportAsset) {
+    raise(INGOT_INVALID_ARGUMENT, "asset: expected a name other than '' and '{}'", kReportAsset);
+  }
+  assets_[name] = std::move(contents);
+}
+
+void Compiler::add_source(const std::string& method, std::shared_ptr<SourceProgram> source) {
+  if (method.empty()) raise(INGOT_INVALID_ARGUMENT, "method: expected a name, got ''");
+  if (has_method(stored_.program, method)) reject_twice(method);
+  sources_.push_back({method, std::move(source)});
+  conversion_.reset();
+}
+
+void Compiler::check_new_method(const std::string& name) const {
+  if (has_method(stored_.program, name)) reject_twice(name);
+  for (const SourceVariant& source : sources_) {
+    if (source.method == name) reject_twice(name);
+  }
+}
+
+void Compiler::add_ingot(const std::string& path) {
+  ModelPtr model;
+  raise_if_failed(Model::create({}, model));
+  raise_if_failed(model->open_file(path.c_str()));
+  CompileOptions options = {.device = model->device()};
+  FileContents contents = read_contents(*model, options);
+  for (const Method& method : contents.program.methods) check_new_method(method.name);
+  if (!stored_.program.methods.empty() && options.precision != stored_options_.precision) {
+    raise(INGOT_INVALID_ARGUMENT, "'{}': expected the precision {} of the file before it, got {}",
+          path, precision_name(stored_options_), precision_name(options));
+  }
+
+  for (Method& method : contents.program.methods) {
+    stored_.program.methods.push_back(std::move(method));
+  }
+  stored_.assets.merge(contents.assets);
+  stored_.report = merge_reports(stored_.report, contents.report);
+  stored_options_ = options;
+  conversion_.reset();
+}
+
+void Compiler::set_input_range(const std::string& input, const Ints& min_shape,
+                               const Ints& opt_shape, const Ints& max_shape) {
+  if (sources_.empty()) {
+    raise(INGOT_INVALID_ARGUMENT,
+          "input '{}': a range applies to the exported program added last, and there is none",
+          input);
+  }
+  conversion_.reset();
+  ingot::set_input_range(*sources_.back().source, input, min_shape, opt_shape, max_shape);
+}
+
+CompileOptions Compiler::start() const {
+  if (sources_.empty() && stored_.program.methods.empty()) {
+    raise(INGOT_INVALID_ARGUMENT, "there is nothing to compile: add a program first");
+  }
+  CompileOptions options = options_;
+  if (!stored_.program.methods.empty()) {
+    // A file that is built again keeps the settings that are not overridden.
+    if (!options_set_.contains("device")) options.device = stored_options_.device;
+    for (const Option& option : option_table()) {
+      if (option.scope != OptionScope::kEngines || options_set_.contains(option.info.name))
+        continue;
+      option.parse(option.info.name, option.show(stored_options_).front(), options);
+    }
+  }
+  options.progress = [timeout = options.timeout, callback = progress_, user = progress_user_,
+                      began = Clock::now(), builder = std::this_thread::get_id()](
+                         std::string_view stage, size_t done, size_t total) {
+    if (timeout > 0 && std::chrono::duration<double>(Clock::now() - began).count() > timeout) {
+      raise(INGOT_TIMEOUT, "the build passed its timeout of {} s, in the stage '{}'", timeout,
+            stage);
+    }
+    if (callback == nullptr || std::this_thread::get_id() != builder) return;
+    if (callback(user, std::string(stage).c_str(), done, total) != 0) {
+      raise(INGOT_CANCELLED, "the build was cancelled, in the stage '{}'", stage);
+    }
+  };
+  return options;
+}
+
+const Conversion& Compiler::converted(const CompileOptions& options) {
+  options.progress("convert", 0, 1);
+  if (!conversion_) conversion_ = sources_.empty() ? Conversion() : convert(sources_, options);
+  return *conversion_;
+}
+
+const std::string& Compiler::analyze() {
+  analysis_ = merge_reports(stored_.report, converted(start()).report);
+  return analysis_;
+}
+
+Program Compiler::stored_program(const CompileOptions& options) const {
+  const Precision stored = stored_options_.precision;
+  if (stored_.program.methods.empty() || options.precision == stored) return stored_.program;
+  if (stored == Precision::kFp16 || stored == Precision::kBf16) {
+    raise(INGOT_INVALID_ARGUMENT,
+          "precision: the file's weights are rounded to {0} already, so expected {0}, got {1}; "
+          "compile the original model instead",
+          precision_name(stored_options_), precision_name(options));
+  }
+  return optimize(stored_.program, options);
+}
+
+FileContents Compiler::gather(const CompileOptions& options) {
+  FileContents contents = {stored_program(options), {}, assets_};
+  converted(options);
+  Conversion conversion = *std::exchange(conversion_, std::nullopt);
+  contents.report = merge_reports(stored_.report, conversion.report);
+  contents.assets.merge(conversion.assets);
+  contents.assets.insert(stored_.assets.begin(), stored_.assets.end());
+  for (Method& method : optimize(std::move(conversion.program), options).methods) {
+    contents.program.methods.push_back(std::move(method));
+  }
+  return contents;
+}
+
+void Compiler::build_file(const std::string& path) {
+  const CompileOptions options = start();
+  raise_if_failed(AtomicFile().open(path.c_str()));  // a wrong path should not cost a whole build
+  Build(gather(options), options).write(path);
+}
+
+ModelPtr Compiler::build(const ingot_load_options& load_options) {
+  const CompileOptions options = start();
+  return Build(gather(options), options).load(load_options);
+}
+
+}  // namespace ingot

@@ -1,0 +1,123 @@
+#include "compiler/evaluate.h"
+
+#include <algorithm>
+
+#include "compiler/api/backends.h"
+#include "compiler/error.h"
+#include "compiler/pipeline.h"
+#include "compiler/plan/file_writer.h"
+#include "runtime/layout.h"
+#include "runtime/session.h"
+
+namespace ingot {
+namespace {
+
+// Moves constants to and from a session's device. On the CPU it uses their own memory.
+class Transfers {
+ public:
+  Transfers(Session& session, ingot_device device)
+      : executor_(session.executor()), device_(device) {}
+  Transfers(const Transfers&) = delete;
+  Transfers& operator=(const Transfers&) = delete;
+  ~Transfers() {
+    for (void* memory : allocations_) executor_.release(memory);
+  }
+
+  ingot_tensor send(const Constant& constant, bool is_mutated) {
+    const ingot_tensor tensor = place(constant, is_mutated);
+    if (tensor.data != constant.data()) {
+      raise_if_failed(executor_.upload(constant.data(), tensor.data, constant.byte_count()));
+    }
+    return tensor;
+  }
+
+  // A dense tensor on the device, like `constant`.
+  ingot_tensor place(const Constant& constant, bool needs_own_memory = false) {
+    expect(constant.shape.size() <= kMaxRank, "a constant's rank to be within the limit");
+    ingot_tensor tensor = {constant.storage.get(), device_, static_cast<int32_t>(constant.dtype),
+                           static_cast<int32_t>(constant.shape.size())};
+    int64_t stride = 1;
+    for (int axis = tensor.rank; axis-- > 0; stride *= tensor.shape[axis]) {
+      tensor.shape[axis] = constant.shape[axis];
+      tensor.strides[axis] = stride;
+    }
+    if (constant.byte_count() > 0 && (device_.kind != INGOT_CPU || needs_own_memory)) {
+      raise_if_failed(executor_.allocate(constant.byte_count(), &tensor.data));
+      allocations_.push_back(tensor.data);
+    }
+    return tensor;
+  }
+
+  void fetch(const ingot_tensor& dense, Constant& constant) {
+    if (dense.data == constant.data()) return;
+    raise_if_failed(executor_.download(dense.data, constant.storage.get(), constant.byte_count()));
+  }
+
+  ingot_tensor make_dense(const ingot_tensor& tensor, const Constant& like) {
+    const ingot_tensor dense = place(like);
+    if (!is_empty(dense)) raise_if_failed(executor_.copy(to_view(tensor), to_view(dense)));
+    return dense;
+  }
+
+ private:
+  Executor& executor_;
+  ingot_device device_;
+  std::vector<void*> allocations_;
+};
+
+std::shared_ptr<Constant> allocate_like(const ingot_tensor& tensor) {
+  return allocate_constant(static_cast<DType>(tensor.dtype),
+                           {tensor.shape, tensor.shape + tensor.rank});
+}
+
+std::vector<ConstantPtr> run(Session& session, ingot_device device, const Graph& graph,
+                             const std::vector<ConstantPtr>& arguments) {
+  Transfers transfers(session, device);
+  std::vector<ingot_tensor> inputs;
+  for (const ConstantPtr& argument : arguments) {
+    const bool is_mutated =
+        inputs.size() < graph.inputs.size() && graph.inputs[inputs.size()].updated;
+    inputs.push_back(transfers.send(*argument, is_mutated));
+  }
+  std::vector<ingot_tensor> outputs(graph.outputs.size());
+  raise_if_failed(session.output_shapes(0, inputs, outputs));
+
+  // Where a shape is known beforehand, the plan writes straight into the result.
+  std::vector<std::shared_ptr<Constant>> results(outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (std::count(outputs[i].shape, outputs[i].shape + outputs[i].rank, -1) > 0) continue;
+    results[i] = allocate_like(outputs[i]);
+    outputs[i] = transfers.place(*results[i]);
+  }
+  raise_if_failed(session.run(0, inputs, outputs, nullptr));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (results[i] == nullptr) {
+      results[i] = allocate_like(outputs[i]);
+      outputs[i] = transfers.make_dense(outputs[i], *results[i]);
+    }
+    transfers.fetch(outputs[i], *results[i]);
+  }
+  return {results.begin(), results.end()};
+}
+
+}  // namespace
+
+std::vector<ConstantPtr> evaluate(const Graph& graph, const std::vector<ConstantPtr>& inputs,
+                                  const CompileOptions& options) {
+  FileWriter file;
+  {
+    const std::unique_ptr<Backend> backend = make_backend(options, "");
+    file.add_engine(build_engine(Program{{Method{"evaluate", {graph}}}}, *backend, options));
+  }
+  const std::string device = name_of(options.device);
+  const ingot_load_options load_options = {.device = device.c_str(), .threads = options.threads};
+  ModelPtr model;
+  raise_if_failed(Model::create(load_options, model));
+  file.lend_to(*model);
+  raise_if_failed(model->load_engine(load_options));
+  SessionPtr session;
+  raise_if_failed(Session::create(*model, /*deferred_checks=*/false, session));
+  return run(*session, options.device, graph, inputs);
+}
+
+}  // namespace ingot
