@@ -66,6 +66,8 @@ class KernelWriter {
     body_ += "  " + fmt::format(format, std::forward<Arguments>(arguments)...) + "\n";
   }
 
+  void add_function(std::string_view text) { functions_ += text; }
+
   Launch finish(const Size& blocks, int threads, int min_blocks_per_multiprocessor = 1);
 
  private:

@@ -60,10 +60,8 @@ void add_plain_tactics(const Operation& operation, const TacticContext& context,
     case Op::kRecurrent: return offer_recurrent(offers);
     case Op::kPool: return offer_pool(offers);
     case Op::kMatMul: return offer_product(offers);
-    case Op::kConv:
-      offer_product(offers);
-      return offer_depthwise(offers);
-    case Op::kAttention: return offer_attention(offers);
+    case Op::kConv: offer_product(offers); return offer_depthwise(offers);
+    case Op::kAttention: return offer_reference_attention(offers);
     default: return;
   }
 }

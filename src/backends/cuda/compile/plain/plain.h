@@ -33,7 +33,7 @@ void offer_recurrent(const Offers& offers);
 void offer_pool(const Offers& offers);
 void offer_product(const Offers& offers);  // matmul and convolution
 void offer_depthwise(const Offers& offers);
-void offer_attention(const Offers& offers);
+void offer_reference_attention(const Offers& offers);
 
 // Ends a kernel that has defined `out` and `produce`, as each_vector in elementwise.cuh takes them.
 Launch finish_each_vector(KernelWriter& writer, const Offers& offers, const Size& count, int width,

@@ -1,4 +1,4 @@
-// Softmax, norm, recurrent layers and the reference for attention.
+// Softmax, norm and recurrent layers.
 #include <algorithm>
 
 #include "backends/cuda/compile/plain/plain.h"
@@ -30,7 +30,8 @@ RowShape choose_shape(const Operation& operation, int wanted_items) {
   const int registers_each = static_cast<int>(operation.inputs.size() + 2) *
                              std::max(1, shape.width * size_of(x.dtype) / 4);
   const int64_t most_items = std::min(16, (shape.team > 512 ? 48 : 96) / registers_each);
-  if (most <= most_items * shape.team) shape.items = static_cast<int>(ceil_div(most, shape.team).value());
+  if (most <= most_items * shape.team)
+    shape.items = static_cast<int>(ceil_div(most, shape.team).value());
   return shape;
 }
 
@@ -113,8 +114,9 @@ void offer_norm(const Offers& offers) {
     writer.reads("weight", norm.inputs[1], {{0}}, width);
     writer.reads("bias", norm.inputs[2], {{0}}, width);
     writer.line("normalize<{}, {}, {}>({}, {}, x, weight, bias, out);", shape,
-                norm.get(attr::kCentered), norm.inputs[1].is_constant() && norm.inputs[2].is_constant(),
-                sizes, double_literal(norm.get(attr::kEpsilon)));
+                norm.get(attr::kCentered),
+                norm.inputs[1].is_constant() && norm.inputs[2].is_constant(), sizes,
+                double_literal(norm.get(attr::kEpsilon)));
   });
 }
 
@@ -123,38 +125,6 @@ void offer_recurrent(const Offers& offers) {
   if (offers.target.architecture >= 90 && offers.operation.outputs[0].size(2).hint() > 32) {
     offers.add("cluster", {recurrent_launch(offers.operation, 8)}, -1e-7);
   }
-}
-
-void offer_attention(const Offers& offers) {
-  constexpr int kThreads = 128;
-  const Operation& attention = offers.operation;
-  const TensorRef& q = attention.inputs[0];
-  const TensorRef& v = attention.inputs[2];
-  const Indexing indexing = each_alone({0, 1, 2, 3});
-  const int width = vector_width(q.size(3), q.dtype);
-  const int items = power_of_two_between(ceil_div(v.size(3), 32).hint(), 1, 4);
-
-  KernelWriter writer("plain/attention.cuh");
-  writer.reads("q", q, indexing, width);
-  writer.reads("k", attention.inputs[1], indexing, width);
-  writer.reads("v", v, indexing);
-  writer.writes("y", attention.outputs[0], indexing);
-  const char* masked = "score";
-  if (attention.inputs.size() > 3) {
-    writer.reads("mask", attention.inputs[3], indexing);
-    masked = attention.inputs[3].dtype == DType::kBool ? "mask.get(at...) ? score : -infinity()"
-                                                       : "score + mask.get(at...)";
-  }
-  writer.line("const auto masked = [=](auto score, auto... at) {{ return {}; }};", masked);
-  writer.line("attend<{}, {}, {}>({}, {{{}, {}, {}, {}, {}, {}}}, {}, q, k, v, y, masked);", kThreads,
-              items, attention.get(attr::kCausal), writer.index(q.size(0)), writer.index(q.size(1)),
-              writer.index(floor_div(q.size(1), v.size(1))), writer.index(q.size(2)),
-              writer.index(v.size(2)), writer.index(q.size(3)), writer.index(v.size(3)),
-              double_literal(attention.get(attr::kScale)));
-  const Size warps = count_over(q, {0, 1, 2}) * ceil_div(v.size(3), 32 * items);
-  offers.add("warp_per_query", {writer.finish(ceil_div(warps, kThreads / 32), kThreads)},
-             3e-6 + 200 * static_cast<double>(attention.flops().hint()) /
-                        offers.target.half_flops_per_second);
 }
 
 }  // namespace ingot::cuda

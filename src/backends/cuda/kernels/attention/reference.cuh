@@ -2,17 +2,13 @@
 // A warp takes one query and up to 32 * kItems of its results, and goes through 32 keys at a time.
 #pragma once
 
+#include "attention/sizes.cuh"
 #include "plain/reducers.cuh"
 
-struct AttentionSizes {
-  Index heads, heads_per_group, queries, keys, depth, value_depth;
-};
-
-// `masked(score, batch, head, query, key)` applies the mask.
 template <int kThreads, int kItems, bool kCausal, typename Q, typename K, typename V, typename Y,
-          typename Masked>
-INGOT_DEVICE void attend(Index batches, AttentionSizes sizes, typename Q::Value scale, Q q, K k, V v,
-                         Y y, Masked masked) {
+          typename Mask>
+INGOT_DEVICE void attend(AttentionSizes sizes, typename Q::Value scale, Q q, K k, V v, Y y,
+                         Mask mask) {
   using T = typename Q::Value;
   const int lane = threadIdx.x % 32;
   Index batch = static_cast<Index>(blockIdx.x) * (kThreads / 32) + threadIdx.x / 32;
@@ -23,7 +19,7 @@ INGOT_DEVICE void attend(Index batches, AttentionSizes sizes, typename Q::Value 
   const Index group = quotient(head, sizes.heads_per_group);
   const Index keys = kCausal ? at_most(query + 1, sizes.keys) : sizes.keys;
   start();
-  if (batch >= batches) return;
+  if (batch >= sizes.batches) return;
 
   const auto score_of = [&](Index key) {
     T sum = 0;
@@ -34,7 +30,13 @@ INGOT_DEVICE void attend(Index batches, AttentionSizes sizes, typename Q::Value 
 #pragma unroll
       for (int i = 0; i < Q::kWidth; ++i) sum += q_values[i] * k_values[i];
     }
-    return masked(sum * scale, batch, head, query, key);
+    if constexpr (kIsSame<Mask, NoMask>) {
+      return sum * scale;
+    } else if constexpr (kIsSame<typename Mask::Value, bool>) {
+      return mask.get(batch, head, query, key) ? sum * scale : lowest<T>();
+    } else {
+      return sum * scale + mask.get(batch, head, query, key);
+    }
   };
   T peak = lowest<T>();
   T total = 0;

@@ -1,0 +1,223 @@
+// The tactics for attention. The kernels are in kernels/attention/.
+#include <algorithm>
+
+#include "backends/cuda/compile/plain/plain.h"
+#include "backends/cuda/compile/wgmma_source.h"
+
+namespace ingot::cuda {
+namespace {
+
+constexpr double kCyclesPerSecond = 1.7e9;
+
+int64_t divide_up(int64_t a, int64_t b) {
+  return (a + b - 1) / b;
+}
+
+struct Attention {
+  explicit Attention(const Offers& offers)
+      : operation(offers.operation),
+        q(operation.inputs[0]),
+        k(operation.inputs[1]),
+        v(operation.inputs[2]),
+        y(operation.outputs[0]) {}
+
+  const Size& queries() const { return q.size(2); }
+  const Size& keys() const { return k.size(2); }
+  Size jobs(int queries_each) const {
+    return q.size(0) * q.size(1) * ceil_div(queries(), queries_each);
+  }
+  bool has_mask() const { return operation.inputs.size() > 3; }
+  bool is_causal() const { return operation.get(attr::kCausal); }
+
+  const Operation& operation;
+  const TensorRef& q;
+  const TensorRef& k;
+  const TensorRef& v;
+  const TensorRef& y;
+};
+
+Indexing by_axis() {
+  return each_alone({0, 1, 2, 3});
+}
+
+// Starts a kernel with `sizes`, `scale` and `mask`.
+KernelWriter start_kernel(const Attention& attention, const char* header, int mask_width) {
+  KernelWriter writer(header);
+  const TensorRef& q = attention.q;
+  writer.line("const AttentionSizes sizes = {{{}, {}, {}, {}, {}, {}, {}}};",
+              writer.index(q.size(0)), writer.index(q.size(1)),
+              writer.index(floor_div(q.size(1), attention.k.size(1))),
+              writer.index(attention.queries()), writer.index(attention.keys()),
+              writer.index(q.size(3)), writer.index(attention.v.size(3)));
+  writer.line("const {} scale = {};", value_type(q.dtype),
+              double_literal(attention.operation.get(attr::kScale)));
+  if (attention.has_mask()) {
+    writer.reads("mask", attention.operation.inputs[3], by_axis(),
+                 vector_width(attention.keys(), DType::kBool, mask_width));
+  } else {
+    writer.line("const NoMask mask = {{}};");
+  }
+  return writer;
+}
+
+bool suits_tensor_cores(const Attention& attention) {
+  const auto suits = [](const TensorRef& tensor) {
+    const Size& depth = tensor.size(3);
+    if (!depth.is_constant() || depth == 0 || depth.value() > 128 || depth.value() % 8 != 0) {
+      return false;
+    }
+    for (int axis = 0; axis < 3; ++axis) {
+      if (tensor.size(axis) != 1 && !is_multiple_of(tensor.stride(axis), 8)) return false;
+    }
+    return tensor.stride(3) == 1 && is_multiple_of(tensor.offset, 8);
+  };
+  return is_half(attention.q.dtype) && attention.operation.get(attr::kScale) > 0 &&
+         suits(attention.q) && suits(attention.k) && suits(attention.v) && suits(attention.y);
+}
+
+void offer_in_warps(const Offers& offers, int warps, int tiles, bool splits_keys) {
+  const Attention attention(offers);
+  const int64_t chunks = divide_up(attention.q.size(3).value(), 32);
+  const int64_t value_chunks = divide_up(attention.v.size(3).value(), 32);
+  KernelWriter writer = start_kernel(attention, "attention/warp.cuh", 8);
+  writer.reads("q", attention.q, by_axis(), 8);
+  writer.reads("k", attention.k, by_axis(), 8);
+  writer.reads("v", attention.v, by_axis(), 8);
+  writer.writes("y", attention.y, by_axis(), 8);
+  writer.line("attend_in_warps<{}, {}, {}, {}, {}, {}, {}>(sizes, scale, q, k, v, y, mask);",
+              storage_type(attention.q.dtype), chunks, value_chunks, warps, tiles, splits_keys,
+              attention.is_causal());
+  const Size blocks = attention.jobs(16 * tiles * (splits_keys ? 1 : warps));
+  // A step's latency is hidden once a multiprocessor has several warps.
+  const int64_t steps = divide_up(attention.keys().hint(), splits_keys ? 32 * warps : 32);
+  const int64_t sharing = divide_up(blocks.hint() * warps, offers.target.multiprocessors);
+  const int64_t cycles = steps * (600 + sharing * (chunks + value_chunks) * (16 + 8 * tiles));
+  offers.add(fmt::format("mma_{}_{}x{}", splits_keys ? "split" : "whole", warps, tiles),
+             {writer.finish(blocks, 32 * warps)}, static_cast<double>(cycles) / kCyclesPerSecond);
+}
+
+struct GroupShape {
+  int groups;
+  int registers;
+  bool takes_turns;
+};
+
+std::string copy_map(KernelWriter& writer, TensorRef tensor, int64_t rows) {
+  for (int axis = 0; axis < 3; ++axis) {
+    if (tensor.size(axis) == 1) tensor.strides[axis] = tensor.size(3);
+  }
+  return writer.source().tensor_map(
+      {.tensor = std::move(tensor), .box = {1, 1, rows, 64}, .swizzle_bytes = 128});
+}
+
+// The tile that covers the keys with the least waste, of those that leave registers to spare.
+int choose_key_tile(const Attention& attention, int free_registers) {
+  const int64_t keys = attention.keys().hint();
+  // Scores take half a register for each key. Their weights, and a mask, overlap them in a loop.
+  const int alone = std::min(256, (attention.has_mask() ? 1 : 2) * free_registers / 16 * 16);
+  if (attention.keys().range().max <= alone) {
+    return static_cast<int>(16 * divide_up(attention.keys().range().max, 16));
+  }
+  const int most = std::min(192, free_registers * 4 / (attention.has_mask() ? 4 : 3) / 16 * 16);
+  if (most <= 0) return 0;
+  return static_cast<int>(16 * divide_up(divide_up(keys, divide_up(keys, most)), 16));
+}
+
+void offer_in_warpgroups(const Offers& offers, const GroupShape& shape) {
+  const Attention attention(offers);
+  const DType dtype = attention.q.dtype;
+  const int64_t depth_steps = divide_up(attention.q.size(3).value(), 16);
+  const int64_t panels = divide_up(depth_steps, 4);
+  const int value_panels = static_cast<int>(divide_up(attention.v.size(3).value(), 64));
+  const int keys = choose_key_tile(attention, shape.registers - 32 * value_panels - 32);
+  const int64_t key_tiles = keys == 0 ? 0 : divide_up(attention.keys().hint(), keys);
+  if (keys == 0 || (shape.takes_turns && key_tiles < 3)) return;
+  const int queries = 64 * shape.groups;
+  const int64_t fixed_bytes = 2 * panels * queries * 128 + 1024 + 256;
+  const int64_t stage_bytes = (panels + value_panels) * keys * 128;
+  const int64_t stages =
+      std::min<int64_t>(4, (offers.target.shared_bytes - fixed_bytes) / stage_bytes);
+  if (stages < 2) return;
+
+  KernelWriter writer = start_kernel(attention, "attention/warpgroup.cuh", 2);
+  writer.add_function(fmt::format(
+      "struct Config {{\n  using Element = {};\n"
+      "  static constexpr int kGroups = {}, kKeys = {}, kStages = {}, kDepthSteps = {};\n"
+      "  static constexpr int kValuePanels = {}, kRegisters = {};\n"
+      "  static constexpr bool kCausal = {}, kHasOneKeyTile = {}, kTakesTurns = {};\n{}{}}};\n",
+      storage_type(dtype), shape.groups, keys, stages, depth_steps, value_panels, shape.registers,
+      attention.is_causal(), attention.keys().range().max <= keys, shape.takes_turns,
+      wgmma_function("score", {dtype, keys, false, false}),
+      wgmma_function("add", {dtype, 64, true, true})));
+  writer.writes("y", attention.y, by_axis(), 4);
+  writer.line("attend_in_warpgroups<Config>(sizes, scale, {{{}, {}, {}}}, y, mask);",
+              copy_map(writer, attention.q, queries), copy_map(writer, attention.k, keys),
+              copy_map(writer, attention.v, keys));
+  const Size jobs = attention.jobs(queries);
+  writer.index(jobs);
+  Launch launch = writer.finish(min(jobs, offers.target.multiprocessors), 128 * (shape.groups + 1));
+  launch.shared_bytes = static_cast<int>(fixed_bytes + stages * stage_bytes);
+  const int64_t cycles =
+      1000 + divide_up(jobs.hint(), offers.target.multiprocessors) *
+                 (500 + key_tiles * keys * shape.groups * 3 * (panels + value_panels));
+  offers.add(fmt::format("wgmma_{}x{}{}", queries, keys, shape.takes_turns ? "_turns" : ""),
+             {std::move(launch)}, static_cast<double>(cycles) / kCyclesPerSecond);
+}
+
+// The copy engine takes neither an empty tensor nor a broadcast one.
+bool suits_copy_engine(const Attention& attention) {
+  for (const TensorRef* tensor : {&attention.q, &attention.k, &attention.v}) {
+    for (int axis = 0; axis < 3; ++axis) {
+      if (tensor->size(axis) != 1 && tensor->stride(axis) == 0) return false;
+    }
+  }
+  return attention.keys().range().min > 0;
+}
+
+}  // namespace
+
+void offer_reference_attention(const Offers& offers) {
+  constexpr int kThreads = 128;
+  const Attention attention(offers);
+  const int width = vector_width(attention.q.size(3), attention.q.dtype);
+  const int items = power_of_two_between(ceil_div(attention.v.size(3), 32).hint(), 1, 4);
+  KernelWriter writer = start_kernel(attention, "attention/reference.cuh", 1);
+  writer.reads("q", attention.q, by_axis(), width);
+  writer.reads("k", attention.k, by_axis(), width);
+  writer.reads("v", attention.v, by_axis());
+  writer.writes("y", attention.y, by_axis());
+  writer.line("attend<{}, {}, {}>(sizes, scale, q, k, v, y, mask);", kThreads, items,
+              attention.is_causal());
+  const Size warps = attention.jobs(1) * ceil_div(attention.v.size(3), 32 * items);
+  const auto flops = static_cast<double>(offers.operation.flops().hint());
+  offers.add("warp_per_query", {writer.finish(ceil_div(warps, kThreads / 32), kThreads)},
+             3e-6 + 200 * flops / offers.target.half_flops_per_second);
+}
+
+void add_attention_tactics(const Operation& operation, const TacticContext& context,
+                           std::vector<Tactic>& tactics) {
+  if (operation.op != Op::kAttention || context.target.architecture < 80) return;
+  const Offers offers = {operation, context.target, tactics};
+  const Attention attention(offers);
+  if (!suits_tensor_cores(attention) || element_count(attention.y.shape) == 0) return;
+
+  const bool is_narrow = attention.v.size(3).value() <= 64;
+  const int64_t key_steps = divide_up(attention.keys().hint(), 32);
+  for (const int64_t most_warps : {is_narrow ? 8 : 4, 4, 2}) {
+    if (key_steps < 2) break;
+    offer_in_warps(offers, static_cast<int>(std::min(key_steps, most_warps)), 1, true);
+  }
+  offer_in_warps(offers, 4, 1, false);
+  if (is_narrow && attention.queries().hint() > 64) offer_in_warps(offers, 4, 2, false);
+
+  if (!context.target.has_wgmma || !suits_copy_engine(attention)) return;
+  // The registers are what is left when the feeding warpgroup has shrunk to 32.
+  for (const bool takes_turns : {false, true}) {
+    offer_in_warpgroups(offers, {2, 232, takes_turns});
+    if (attention.queries().hint() > 128) offer_in_warpgroups(offers, {3, 160, takes_turns});
+    if (attention.queries().hint() > 192 && is_narrow)
+      offer_in_warpgroups(offers, {4, 112, takes_turns});
+  }
+}
+
+}  // namespace ingot::cuda
