@@ -97,7 +97,8 @@ class KernelCompiler::Pool {
 
   std::string fetch_or_compile(const std::string& source) {
     if (is_dumping_) return compile_cubin(source, architecture_);
-    const std::string key = fmt::format("sm_{} {}\n{}", architecture_, toolchain_identity(), source);
+    const std::string key =
+        fmt::format("sm_{} {}\n{}", architecture_, toolchain_identity(), source);
     if (std::optional<std::string> cached = cache_.get(key)) return std::move(*cached);
     std::string bytes = compile_cubin(source, architecture_);
     cache_.put(key, bytes);

@@ -30,7 +30,9 @@ class LaunchEncoder {
     append(settings_, LaunchSettings{launch.threads, launch.shared_bytes, {x, y, z}, count});
   }
 
-  void operator()(const Reads& reads) { add(ArgumentKind::kInput, push(step_.inputs, reads.tensor)); }
+  void operator()(const Reads& reads) {
+    add(ArgumentKind::kInput, push(step_.inputs, reads.tensor));
+  }
   void operator()(const Writes& writes) {
     add(ArgumentKind::kOutput, push(step_.outputs, writes.tensor));
   }

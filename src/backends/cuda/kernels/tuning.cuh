@@ -28,7 +28,8 @@ __device__ void with_type(int dtype, Visit visit) {
 
 __device__ double load(const void* data, int dtype, int64 index) {
   double value = 0;
-  with_type(dtype, [&](auto tag) { value = widen(static_cast<const decltype(tag)*>(data)[index]); });
+  with_type(dtype,
+            [&](auto tag) { value = widen(static_cast<const decltype(tag)*>(data)[index]); });
   return value;
 }
 

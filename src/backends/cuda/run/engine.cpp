@@ -14,7 +14,8 @@ void for_each_external_use(const PlanView& view, const LoadedPlan& plan, Visit v
     for (const auto operands : {plan.kernels[step].inputs, plan.kernels[step].outputs}) {
       for (const TensorId tensor : operands) {
         const Storage storage = view.storage(tensor);
-        if (storage == Storage::kInput || storage == Storage::kOutput) visit(ExternalUse{step, tensor});
+        if (storage == Storage::kInput || storage == Storage::kOutput)
+          visit(ExternalUse{step, tensor});
       }
     }
   }

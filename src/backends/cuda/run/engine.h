@@ -15,7 +15,7 @@ struct ExternalUse {
 };
 
 struct LoadedPlan {
-  Array<Kernel> kernels;              // by step; those that the session runs are left unset
+  Array<Kernel> kernels;             // by step; those that the session runs are left unset
   Array<ExternalUse> external_uses;  // in the order of their steps
   bool uses_error_word = false;
 };

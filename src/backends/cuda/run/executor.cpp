@@ -117,7 +117,8 @@ void CudaExecutor::release(void* memory) {
   if (memory == nullptr) return;
   const ContextScope scope(engine_.device());
   if (phase_ == Phase::kInCapture) {
-    // Freeing would break the capture. The allocation that comes next fails, so one place is enough.
+    // Freeing would break the capture. The allocation that comes next fails, so one place is
+    // enough.
     *released_in_capture_.receive() = to_address(memory);
     return;
   }

@@ -103,12 +103,13 @@ Status Code::load(const Device& device, std::span<const std::byte> cubin) {
                                        device.shared_bytes - static_bytes),
             "raise a kernel's shared memory limit"));
   if (const char* x = std::getenv("INGOT_X_CARVEOUT")) {
-    api.set_function_attribute(function_, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, std::atoi(x));
+    api.set_function_attribute(function_, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                               std::atoi(x));
   }
   if (device.architecture != 90) return {};
-  return check(api.set_function_attribute(function_,
-                                          CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
-               "allow large clusters");
+  return check(
+      api.set_function_attribute(function_, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
+      "allow large clusters");
 }
 
 int64_t extent_in_bytes(const TensorView& tensor) {

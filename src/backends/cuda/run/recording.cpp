@@ -58,8 +58,10 @@ Status Recording::capture(Launcher& launcher, std::span<const Kernel> kernels,
     size_t count = 0;
     for (const uint32_t earlier : dependencies.of(step)) {
       from[count] = nodes_[earlier].last;
-      edges[count] =
-          starts_early && nodes_[earlier].is_kernel && mode != 1 && (mode != 2 || earlier + 1 == step) ? kProgrammaticEdge : CUgraphEdgeData{};
+      edges[count] = starts_early && nodes_[earlier].is_kernel && mode != 1 &&
+                             (mode != 2 || earlier + 1 == step)
+                         ? kProgrammaticEdge
+                         : CUgraphEdgeData{};
       ++count;
     }
     INGOT_TRY(check(driver().set_capture_dependencies(stream, from.data(), edges.data(), count,

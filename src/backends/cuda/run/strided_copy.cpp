@@ -52,7 +52,8 @@ Status strided_copy(CUfunction function, const TensorView& from, const TensorVie
                                          copy.count * copy.element_bytes, stream),
                  "copy a tensor");
   }
-  const auto blocks = static_cast<unsigned>(std::min((copy.count - 1) / kThreads + 1, kMaxBlocks));
+  const auto blocks =
+      static_cast<unsigned>(std::min<int64_t>((copy.count - 1) / kThreads + 1, kMaxBlocks));
   const CUlaunchConfig config = {blocks, 1, 1, kThreads, 1, 1, 0, stream, nullptr, 0};
   void* arguments[] = {&copy};
   return check(driver().launch_kernel(&config, function, arguments, nullptr),

@@ -28,7 +28,9 @@ void offer_matmul(const Operation& operation, const TacticContext& context,
   const auto is_row_major = [&](const TensorRef& tensor) {
     return is_contiguous_along(as_matrices(tensor, is_batched), 2);
   };
-  const auto matrices = [&](const TensorRef& tensor) { return as_matrices(tensor, is_batched).value(); };
+  const auto matrices = [&](const TensorRef& tensor) {
+    return as_matrices(tensor, is_batched).value();
+  };
 
   LibraryCall call(kMatMulStep, operation, context);
   std::vector<TensorRef> inputs;

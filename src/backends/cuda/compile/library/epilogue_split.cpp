@@ -23,7 +23,8 @@ class Splitter {
     if (instrs_.empty()) return {};
     if (std::count_if(instrs_.begin(), instrs_.end(), is_own_result) == 1) {
       reached_ = std::find_if(instrs_.begin(), instrs_.end(), is_own_result) - instrs_.begin();
-      for (int next = sole_user(); fuses && next >= 0 && absorb(instrs_[next]); next = sole_user()) {
+      for (int next = sole_user(); fuses && next >= 0 && absorb(instrs_[next]);
+           next = sole_user()) {
         reached_ = next;
       }
     }
@@ -64,7 +65,8 @@ class Splitter {
     while (keeps_value(*addend)) addend = &instrs_[addend->operands[0]];
     if (addend->fn != ScalarFn::kInput || input(*addend).dtype != dtype_) return false;
     const TensorRef& tensor = input(*addend);
-    std::optional<TensorRef>& place = is_per_channel(tensor) && !split_.bias ? split_.bias : split_.residual;
+    std::optional<TensorRef>& place =
+        is_per_channel(tensor) && !split_.bias ? split_.bias : split_.residual;
     if (place || (&place == &split_.residual && is_broadcast(tensor))) return false;
     place = tensor;
     return true;
@@ -76,7 +78,8 @@ class Splitter {
 
   bool is_per_channel(const TensorRef& tensor) const {
     for (int axis = 0; axis < tensor.rank(); ++axis) {
-      if (axis != channel_axis_ && tensor.shape[axis] != 1 && tensor.strides[axis] != 0) return false;
+      if (axis != channel_axis_ && tensor.shape[axis] != 1 && tensor.strides[axis] != 0)
+        return false;
     }
     return true;
   }

@@ -79,7 +79,8 @@ void LibraryCall::offer(const std::string& name, const std::vector<TensorRef>& i
                         std::vector<Tactic>& tactics) const {
   const int64_t limit = context_.options->workspace_size;
   LibrarySettings chosen = settings;
-  chosen.workspace_limit = limit < 0 ? kDefaultWorkspace : std::max<int64_t>(limit - scratch_bytes_, 0);
+  chosen.workspace_limit =
+      limit < 0 ? kDefaultWorkspace : std::max<int64_t>(limit - scratch_bytes_, 0);
   for (; chosen.choice < count; ++chosen.choice) {
     Tactic& tactic = tactics.emplace_back();
     tactic.name = fmt::format("{}_{}", name, chosen.choice);

@@ -101,7 +101,8 @@ std::vector<Tactic> all_tactics(const Operation& operation, const TacticContext&
 std::vector<Tactic> shortlist(std::vector<Tactic> tactics, const Operation& operation,
                               const CompileOptions& options, bool can_time) {
   if (!can_time) {
-    std::erase_if(tactics, [](const Tactic& tactic) { return std::isinf(tactic.estimated_seconds); });
+    std::erase_if(tactics,
+                  [](const Tactic& tactic) { return std::isinf(tactic.estimated_seconds); });
   }
   keep_forced(tactics);
   keep_within_workspace(tactics, operation, options.workspace_size);

@@ -51,7 +51,8 @@ class BoundSteps {
 
   Copies copy_constants();
   void add_round(const Copies& copies);
-  std::span<const uint32_t> add_tensors(const std::vector<TensorRef>& tensors, const Copies& copies);
+  std::span<const uint32_t> add_tensors(const std::vector<TensorRef>& tensors,
+                                        const Copies& copies);
   std::span<const uint32_t> add_sizes(const Sizes& sizes);
   CUfunction load(const ConstantPtr& cubin);
 

@@ -33,7 +33,8 @@ void log_report(const TacticReport& report, const Operation& operation) {
 }
 
 // Null if they all failed.
-const Tactic* fastest(const std::vector<Tactic>& tactics, const std::vector<TacticReport>& reports) {
+const Tactic* fastest(const std::vector<Tactic>& tactics,
+                      const std::vector<TacticReport>& reports) {
   const Tactic* best = nullptr;
   double best_seconds = INFINITY;
   for (size_t i = 0; i < tactics.size(); ++i) {
@@ -112,9 +113,9 @@ Tuner::Problem& Tuner::add(const Operation& operation) {
   if (problem.candidates.size() == 1 && !(can_time && uses_library(problem.candidates[0]))) {
     known = &problem.candidates[0];
   } else {
-    problem.cache_key =
-        fmt::format("{}\n{}\nlevel {}\n{}{}", host_identity(target_, options_), toolchain_identity(),
-                    options_.optimization_level, entry->first, fingerprint(problem.candidates));
+    problem.cache_key = fmt::format("{}\n{}\nlevel {}\n{}{}", host_identity(target_, options_),
+                                    toolchain_identity(), options_.optimization_level, entry->first,
+                                    fingerprint(problem.candidates));
     if (const std::optional<std::string> name = timings_.get(problem.cache_key)) {
       known = find_named(problem.candidates, *name);
     }
@@ -173,7 +174,8 @@ std::vector<TacticReport> Tuner::try_candidates(const Problem& problem, bool tim
   double seconds_to_beat = INFINITY;
   for (const Tactic& tactic : problem.candidates) {
     report_progress("tuning");
-    TacticReport& report = reports.emplace_back(TacticReport{tactic.name, tactic.estimated_seconds});
+    TacticReport& report =
+        reports.emplace_back(TacticReport{tactic.name, tactic.estimated_seconds});
     std::vector<Step> steps;
     try {
       steps = steps_of(tactic);
@@ -207,10 +209,11 @@ void Tuner::expand(const Operation& operation, std::vector<Piece>& pieces) {
 
 void Tuner::expand(Tactic tactic, const Operation& operation, std::vector<Piece>& pieces) {
   const std::string label = fmt::format("{}: {}", summary(operation), tactic.name);
-  const bool delegates = std::any_of(tactic.actions.begin(), tactic.actions.end(), [](auto& action) {
-    const auto* inner = std::get_if<Operation>(&action);
-    return inner != nullptr && inner->flops() != 0;
-  });
+  const bool delegates =
+      std::any_of(tactic.actions.begin(), tactic.actions.end(), [](auto& action) {
+        const auto* inner = std::get_if<Operation>(&action);
+        return inner != nullptr && inner->flops() != 0;
+      });
   Size flops = delegates ? 0 : operation.flops();
   for (Action& action : tactic.actions) {
     if (const auto* inner = std::get_if<Operation>(&action)) {
@@ -226,9 +229,9 @@ std::vector<Step> Tuner::to_steps(const std::vector<Piece>& pieces, const Origin
   std::vector<Step> steps;
   for (const Piece& piece : pieces) {
     const auto* launch = std::get_if<Launch>(&piece.action);
-    Step& step = steps.emplace_back(launch != nullptr
-                                        ? launch_step(*launch, compiler_.cubin(launch->source))
-                                        : std::get<Step>(piece.action));
+    Step& step =
+        steps.emplace_back(launch != nullptr ? launch_step(*launch, compiler_.cubin(launch->source))
+                                             : std::get<Step>(piece.action));
     step.label = piece.label;
     step.origin = origin;
     step.flops = piece.flops;

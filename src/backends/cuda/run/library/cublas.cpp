@@ -11,21 +11,21 @@
 namespace ingot::cuda {
 namespace {
 
-#define INGOT_CUBLAS_FUNCTIONS(X)                          \
-  X(get_version, cublasLtGetVersion)                       \
-  X(status_string, cublasLtGetStatusString)                \
-  X(create, cublasLtCreate)                                \
-  X(destroy, cublasLtDestroy)                              \
-  X(create_matmul, cublasLtMatmulDescCreate)               \
-  X(destroy_matmul, cublasLtMatmulDescDestroy)             \
-  X(set_matmul, cublasLtMatmulDescSetAttribute)            \
-  X(create_layout, cublasLtMatrixLayoutCreate)             \
-  X(destroy_layout, cublasLtMatrixLayoutDestroy)           \
-  X(set_layout, cublasLtMatrixLayoutSetAttribute)          \
-  X(create_preference, cublasLtMatmulPreferenceCreate)     \
-  X(destroy_preference, cublasLtMatmulPreferenceDestroy)   \
-  X(set_preference, cublasLtMatmulPreferenceSetAttribute)  \
-  X(suggest, cublasLtMatmulAlgoGetHeuristic)               \
+#define INGOT_CUBLAS_FUNCTIONS(X)                         \
+  X(get_version, cublasLtGetVersion)                      \
+  X(status_string, cublasLtGetStatusString)               \
+  X(create, cublasLtCreate)                               \
+  X(destroy, cublasLtDestroy)                             \
+  X(create_matmul, cublasLtMatmulDescCreate)              \
+  X(destroy_matmul, cublasLtMatmulDescDestroy)            \
+  X(set_matmul, cublasLtMatmulDescSetAttribute)           \
+  X(create_layout, cublasLtMatrixLayoutCreate)            \
+  X(destroy_layout, cublasLtMatrixLayoutDestroy)          \
+  X(set_layout, cublasLtMatrixLayoutSetAttribute)         \
+  X(create_preference, cublasLtMatmulPreferenceCreate)    \
+  X(destroy_preference, cublasLtMatmulPreferenceDestroy)  \
+  X(set_preference, cublasLtMatmulPreferenceSetAttribute) \
+  X(suggest, cublasLtMatmulAlgoGetHeuristic)              \
   X(matmul, cublasLtMatmul)
 
 struct Cublas {
@@ -138,10 +138,10 @@ class MatMulPlan final : public LibraryPlan {
     const LibraryOperand& a = problem_.operands[0];
     const LibraryOperand& b = problem_.operands[1];
     const bool is_tf32 = problem_.settings.allows_tf32 != 0 && a.dtype() == DType::kFloat32;
-    INGOT_TRY(check(api.create_matmul(&matmul_,
-                                      is_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
-                                      CUDA_R_32F),
-                    "describe a product"));
+    INGOT_TRY(check(
+        api.create_matmul(&matmul_, is_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+                          CUDA_R_32F),
+        "describe a product"));
     INGOT_TRY(set(api.set_matmul, matmul_, CUBLASLT_MATMUL_DESC_TRANSA,
                   is_row_major(b) ? CUBLAS_OP_T : CUBLAS_OP_N));
     INGOT_TRY(set(api.set_matmul, matmul_, CUBLASLT_MATMUL_DESC_TRANSB,

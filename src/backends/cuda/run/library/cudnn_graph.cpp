@@ -83,8 +83,9 @@ void CudnnGraph::add_conv(const LibraryProblem& problem) {
   // its scale is zero.
   const bool has_residual = settings.has_residual != 0;
   Descriptor z = dense(has_residual ? problem.residual_index() : problem.output_index());
-  value = pointwise({.mode = CUDNN_POINTWISE_ADD, .x = value, .b = z, .b_scale = has_residual ? kOne : kZero},
-                    intermediate(sums));
+  value = pointwise(
+      {.mode = CUDNN_POINTWISE_ADD, .x = value, .b = z, .b_scale = has_residual ? kOne : kZero},
+      intermediate(sums));
   value = pointwise({CUDNN_POINTWISE_ADD, value, dense(problem.bias_index())}, intermediate(sums));
   pointwise({settings.has_relu != 0 ? CUDNN_POINTWISE_RELU_FWD : CUDNN_POINTWISE_IDENTITY, value},
             y);
@@ -123,9 +124,11 @@ Descriptor CudnnGraph::hide_future(Descriptor scores, Layout layout) {
     return intermediate(layout);
   };
   const auto position = [&](int64_t axis) {
-    return pointwise(
-        {.mode = CUDNN_POINTWISE_GEN_INDEX, .x = scores, .precision = CUDNN_DATA_INT32, .axis = axis},
-        typed(CUDNN_DATA_INT32));
+    return pointwise({.mode = CUDNN_POINTWISE_GEN_INDEX,
+                      .x = scores,
+                      .precision = CUDNN_DATA_INT32,
+                      .axis = axis},
+                     typed(CUDNN_DATA_INT32));
   };
   Descriptor query = position(2);
   Descriptor key = position(3);
