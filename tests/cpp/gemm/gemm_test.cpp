@@ -1,0 +1,125 @@
+// The tensor-core kernels. A GPU checks every tactic against the plain kernel; without one, a
+// tactic of each kind is compiled.
+#include <gtest/gtest.h>
+
+#include <ostream>
+
+#include "backends/cuda/compile/nvrtc.h"
+#include "backends/cuda/compile/tactic.h"
+#include "backends/cuda/compile/tactic_check.h"
+#include "gemm/operations.h"
+
+namespace ingot::testing {
+namespace {
+
+constexpr DType kHalf = DType::kFloat16;
+const Finish kRelu{.activation = ScalarFn::kRelu};
+const Finish kResidualRelu{.residual = true, .activation = ScalarFn::kRelu};
+
+struct Case {
+  const char* name;
+  const char* feature;  // some tactic's name must contain this
+  Operation (*make)();
+};
+
+std::ostream& operator<<(std::ostream& out, const Case& test) {
+  return out << test.name;
+}
+
+Size dynamic(const char* name, int64_t hint) {
+  return Size(Symbol{name, {1, 512}, hint});
+}
+
+Operation batched_matmul() {
+  return {.op = Op::kMatMul,
+          .inputs = {temporary(kHalf, {2, 3, 50, 36}, {0, 2, 1, 3}),
+                     temporary(kHalf, {2, 1, 77, 36}).broadcast({2, 3, 77, 36})},
+          .outputs = {temporary(kHalf, {2, 3, 50, 77})}};
+}
+
+Operation conv_into_planes() {
+  Operation conv = conv_operation(kHalf, {2, 64, 10, 10, 80}, {.activation = ScalarFn::kSigmoid});
+  conv.outputs[0] = temporary(kHalf, {2, 144, 10, 10}).sliced(1, 64, 80);
+  return conv;
+}
+
+const Case kCases[] = {
+    {"deep", "split", [] { return matmul_operation(kHalf, 100, 192, 1400, kResidualRelu); }},
+    {"tall", "alternating", [] { return matmul_operation(kHalf, 9001, 768, 520, kResidualRelu); }},
+    {"wide", "paired", [] { return matmul_operation(DType::kBFloat16, 1100, 4096, 1024); }},
+    {"odd", "wgmma", [] { return matmul_operation(kHalf, 37, 45, 19, kResidualRelu); }},
+    {"tf32", "wgmma", [] { return matmul_operation(DType::kFloat32, 300, 96, 100, kRelu); }},
+    {"batched", "mma", batched_matmul},
+    {"planes", "wgmma", conv_into_planes},
+    {"patches", "patch",
+     [] {
+       return conv_operation(kHalf, {9, 64, 54, 45, 64, 3}, kResidualRelu);
+     }},
+    {"narrow_patches", "patch",
+     [] {
+       return conv_operation(kHalf, {2, 32, 30, 41, 40, 3, 1, 2});
+     }},
+    {"deep_patches", "split",
+     [] {
+       return conv_operation(kHalf, {1, 256, 7, 7, 128, 3}, kRelu);
+     }},
+    {"strided", "im2col",
+     [] {
+       return conv_operation(kHalf, {3, 72, 29, 22, 96, 3, 2}, kRelu);
+     }},
+    {"few_channels", "im2col",
+     [] {
+       return conv_operation(kHalf, {2, 16, 20, 20, 24, 1, 2});
+     }},
+    {"stem", "im2col",
+     [] {
+       return conv_operation(kHalf, {2, 3, 61, 70, 64, 7, 2}, kRelu);
+     }},
+    {"embedding", "wgmma",
+     [] {
+       return conv_operation(kHalf, {2, 3, 64, 48, 96, 16, 16, 1, 0});
+     }},
+    {"dynamic", "wgmma",
+     [] {
+       return conv_operation(kHalf,
+                             {dynamic("n", 3), 64, dynamic("h", 19), dynamic("w", 26), 64, 3});
+     }},
+};
+
+class GemmTest : public ::testing::TestWithParam<Case> {
+ protected:
+  CompileOptions options_{.device = {INGOT_CUDA, 0}, .precision = Precision::kTf32};
+};
+
+TEST_P(GemmTest, CompilesForHopperAndAmpere) {
+  const cuda::Target ampere{.architecture = 86, .shared_bytes = 99 * 1024, .has_wgmma = false};
+  for (const cuda::Target& target : {cuda::Target{}, ampere}) {
+    std::vector<cuda::Tactic> tactics;
+    cuda::add_gemm_tactics(GetParam().make(), {target, &options_}, tactics);
+    const auto found =
+        std::find_if(tactics.begin(), tactics.end(), [&](const cuda::Tactic& tactic) {
+          return !target.has_wgmma || tactic.name.find(GetParam().feature) != std::string::npos;
+        });
+    ASSERT_NE(found, tactics.end());
+    for (const cuda::Action& action : found->actions) {
+      if (const auto* launch = std::get_if<cuda::Launch>(&action)) {
+        EXPECT_LE(launch->shared_bytes, target.shared_bytes);
+        EXPECT_FALSE(cuda::compile_cubin(launch->source, target.architecture).empty());
+      }
+    }
+  }
+}
+
+TEST_P(GemmTest, EveryTacticAgreesWithThePlainKernel) {
+  if (!cuda::has_gpu()) GTEST_SKIP() << "needs a GPU";
+  const Operation operation = GetParam().make();
+  const auto reports = cuda::check_tactics({&operation, 1}, options_, "mma");
+  ASSERT_FALSE(reports[0].empty());
+  for (const cuda::TacticReport& report : reports[0]) EXPECT_EQ(report.failure, "") << report.name;
+}
+
+INSTANTIATE_TEST_SUITE_P(Shapes, GemmTest, ::testing::ValuesIn(kCases),
+                         ::testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace ingot::testing
