@@ -1,39 +1,186 @@
 #include "compiler/pipeline.h"
 
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+#include "compiler/error.h"
 #include "compiler/ir/verify.h"
 #include "compiler/lower/lower.h"
 #include "compiler/passes/decompose.h"
-#include "compiler/passes/rewriter.h"
+#include "compiler/passes/passes.h"
 
 namespace ingot {
 namespace {
 
-Graph decompose_composites(const Graph& graph, const Backend& backend) {
-  const auto where = [&](auto is_chosen) -> Rewrite {
-    return {"decompose", [=, &backend](Rewriter& rewriter, const Node& node) {
-              return is_chosen(node.op) && !backend.keeps_whole(node) ? decompose(rewriter, node)
-                                                                      : Value{};
-            }};
-  };
-  return rewrite(rewrite(graph, {where([](Op op) { return op == Op::kAttention; })}),
-                 {where([](Op op) { return op == Op::kSoftmax || op == Op::kNorm; })});
+// The names that `dump_ir_after` takes, in the order that they run.
+constexpr std::array<std::string_view, 11> kPassNames = {
+    "convert",        "simplify",  "recognize",     "fold_scales", "merge_siblings", "precision",
+    "fold_constants", "decompose", "before_fusion", "fuse",        "after_fusion"};
+
+constexpr int kMaxSimplifyRounds = 8;
+
+Rewrites joined(std::initializer_list<Rewrites> lists) {
+  Rewrites all;
+  for (const Rewrites& list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
+
+// Takes every graph of a program through each pass in turn.
+class Pipeline {
+ public:
+  Pipeline(Program& program, const CompileOptions& options)
+      : program_(program), options_(options), budget_{options.rewrite_limit} {
+    const std::string& name = options.dump_ir_after;
+    if (!name.empty() && name != "all" &&
+        std::find(kPassNames.begin(), kPassNames.end(), name) == kPassNames.end()) {
+      std::string names = "all";
+      for (const std::string_view known : kPassNames) names += fmt::format(", {}", known);
+      raise(INGOT_INVALID_ARGUMENT, "dump_ir_after must be one of {}; got '{}'", names, name);
+    }
+    for (Method& method : program.methods) {
+      for (Graph& graph : method.variants) graphs_.push_back(&graph);
+    }
+  }
+
+  void transform(const std::function<Graph(Graph)>& change) {
+    for (Graph* graph : graphs_) *graph = change(std::move(*graph));
+  }
+
+  // These say whether they changed anything. What is required does not count towards the limit.
+  bool apply(const Rewrites& rewrites) { return apply(rewrites, budget_); }
+  bool require(const Rewrites& rewrites) {
+    RewriteBudget unlimited;
+    return apply(rewrites, unlimited);
+  }
+  bool fold(Folding folding) {
+    const int before = budget_.spent;
+    fold_constants(graphs_, folding, options_, budget_);
+    return budget_.spent != before;
+  }
+
+  void simplify() {
+    const Rewrites rewrites =
+        joined({simplify_algebra(), simplify_views(), simplify_layers(), simplify_attention()});
+    for (int round = 0; round < kMaxSimplifyRounds; ++round) {
+      const bool has_simplified = apply(rewrites);
+      if (!apply(share_common_subexpressions()) && !has_simplified) return;
+    }
+  }
+
+  // Ends a pass: checks the graphs, and shows them if asked to.
+  void finish(std::string_view pass) const {
+    const bool is_shown = options_.dump_ir_after == pass || options_.dump_ir_after == "all";
+    for (const Method& method : program_.methods) {
+      for (const Graph& graph : method.variants) {
+        if (is_shown) {
+          const std::string text =
+              fmt::format("# {} after {}\n{}\n", method.name, pass, to_string(graph));
+          std::fputs(text.c_str(), stderr);
+        }
+        verify(graph);
+      }
+    }
+    const size_t done = std::find(kPassNames.begin(), kPassNames.end(), pass) - kPassNames.begin();
+    options_.progress("optimizing", done + 1, kPassNames.size());
+  }
+
+ private:
+  bool apply(const Rewrites& rewrites, RewriteBudget& budget) {
+    const int before = budget.spent;
+    for (Graph* graph : graphs_) *graph = rewrite(*graph, rewrites, &budget);
+    return budget.spent != before;
+  }
+
+  Program& program_;
+  const CompileOptions& options_;
+  RewriteBudget budget_;
+  std::vector<Graph*> graphs_;
+};
+
+bool set_precision(Pipeline& pipeline, Precision precision) {
+  if (precision == Precision::kAsWritten) return false;
+  bool has_changed = false;
+  for (const auto& [half, wanted] : {std::pair{DType::kFloat16, Precision::kFp16},
+                                     std::pair{DType::kBFloat16, Precision::kBf16}}) {
+    if (precision != wanted) has_changed |= pipeline.require(widen_to_float32(half));
+  }
+  if (precision == Precision::kFp16 || precision == Precision::kBf16) {
+    const DType half = precision == Precision::kFp16 ? DType::kFloat16 : DType::kBFloat16;
+    has_changed |= pipeline.require(narrow_float32(half));
+  }
+  return has_changed;
+}
+
+Rewrites decompose_unless_kept(const Backend& backend, std::vector<Op> ops) {
+  return {{"decompose", [&backend, ops = std::move(ops)](Rewriter& b, const Node& node) {
+             const bool is_listed = std::find(ops.begin(), ops.end(), node.op) != ops.end();
+             return is_listed && !backend.keeps_whole(node) ? decompose(b, node) : Value{};
+           }}};
 }
 
 }  // namespace
 
-Program optimize(Program program, const CompileOptions& /*options*/) {
+Program optimize(Program program, const CompileOptions& options) {
+  Pipeline pipeline(program, options);
+  pipeline.finish("convert");
+
+  pipeline.require(split_maps());
+  pipeline.simplify();
+  if (pipeline.fold(Folding::kScalars)) pipeline.simplify();
+  pipeline.finish("simplify");
+
+  if (pipeline.apply(joined({recognize_activations(), recognize_norms(), recognize_attention()}))) {
+    pipeline.simplify();
+  }
+  pipeline.finish("recognize");
+
+  // Weights stay expressions until all of these have had their say, so each is computed once.
+  if (pipeline.apply(fold_scales())) pipeline.simplify();
+  pipeline.finish("fold_scales");
+
+  pipeline.transform(constants_first);
+  pipeline.apply(merge_siblings());
+  pipeline.finish("merge_siblings");
+
+  if (set_precision(pipeline, options.precision)) pipeline.simplify();
+  pipeline.finish("precision");
+
+  // Knowing a mask's values can leave a little more to fold.
+  for (int round = 0; round < 2 && pipeline.fold(Folding::kAll); ++round) pipeline.simplify();
+  pipeline.finish("fold_constants");
   return program;
 }
 
 CompiledEngine build_engine(const Program& optimized, Backend& backend,
-                            const CompileOptions& /*options*/) {
+                            const CompileOptions& options) {
+  Program program = optimized;
+  Pipeline pipeline(program, options);
+
+  const bool has_decomposed = pipeline.require(decompose_unless_kept(backend, {Op::kAttention}));
+  if (pipeline.require(decompose_unless_kept(backend, {Op::kSoftmax, Op::kNorm})) ||
+      has_decomposed) {
+    pipeline.apply(simplify_views());
+    pipeline.apply(share_common_subexpressions());
+  }
+  pipeline.finish("decompose");
+
+  pipeline.transform([&](Graph graph) { return backend.before_fusion(std::move(graph)); });
+  pipeline.finish("before_fusion");
+
+  pipeline.apply(fuse_maps());
+  if (pipeline.apply(sink_views(backend))) pipeline.apply(fuse_maps());
+  pipeline.apply(fuse_epilogues(backend));
+  pipeline.apply(fuse_through_broadcasts());
+  pipeline.finish("fuse");
+
+  pipeline.transform([&](Graph graph) { return backend.after_fusion(std::move(graph)); });
+  pipeline.finish("after_fusion");
+
   CompiledEngine engine = backend.new_engine();
   SharedBuffers buffers;
-  for (const Method& method : optimized.methods) {
-    for (const Graph& variant : method.variants) {
-      const Graph graph =
-          backend.after_fusion(backend.before_fusion(decompose_composites(variant, backend)));
-      verify(graph);
+  for (const Method& method : program.methods) {
+    for (const Graph& graph : method.variants) {
       engine.plans.push_back(lower(graph, backend, buffers));
       engine.plans.back().method = method.name;
     }

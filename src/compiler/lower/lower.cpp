@@ -13,6 +13,10 @@
 namespace ingot {
 namespace {
 
+// A literal that a kernel needs spelt out is a constant up to this size, and filled in at run time
+// beyond it.
+constexpr int64_t kMaxFilledElements = 1 << 16;
+
 // What a graph and the bodies within it are lowered into.
 struct Target {
   const Backend& backend;
@@ -87,6 +91,14 @@ class Emitter {
     const LayoutRule& rule = preferences_.rules(node).inputs[index];
     const TensorRef& place = places_.at(value);
     if (satisfies(place, rule)) return place;
+
+    const Node* literal = literal_behind(value);
+    if (literal != nullptr && is_static(place.shape) &&
+        element_count(place.shape).value() <= kMaxFilledElements) {
+      TensorRef filled = temporary(place.dtype, place.shape, rule.order);
+      filled.buffer = constant_tensor(literal_constant(*literal, hints(place.shape))).buffer;
+      return filled;
+    }
 
     std::vector<TensorRef>& copies = copies_[value];
     for (const TensorRef& copy : copies) {

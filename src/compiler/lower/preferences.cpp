@@ -71,20 +71,6 @@ double transposition_cost(const TensorRef& tensor, const Ints& order) {
 
 }  // namespace
 
-bool is_kernel(const Node& node) {
-  switch (node.op) {
-    case Op::kInput:
-    case Op::kConstant:
-    case Op::kState:
-    case Op::kConcat:
-    case Op::kReadSize:
-    case Op::kHostCall:
-    case Op::kIf:
-    case Op::kWhile: return false;
-    default: return !is_alias(node);
-  }
-}
-
 Preferences::Preferences(const Uses& uses, const Backend& backend,
                          const std::vector<Destination>& results)
     : uses_(&uses) {

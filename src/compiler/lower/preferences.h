@@ -53,7 +53,4 @@ class Preferences {
   Places destinations_;
 };
 
-// Whether the back end runs `node`, as an Operation.
-bool is_kernel(const Node& node);
-
 }  // namespace ingot

@@ -48,6 +48,20 @@ bool is_packed(const TensorRef& tensor, const LayoutRule& rule) {
 
 }  // namespace
 
+bool is_kernel(const Node& node) {
+  switch (node.op) {
+    case Op::kInput:
+    case Op::kConstant:
+    case Op::kState:
+    case Op::kConcat:
+    case Op::kReadSize:
+    case Op::kHostCall:
+    case Op::kIf:
+    case Op::kWhile: return false;
+    default: return !is_alias(node);
+  }
+}
+
 bool is_alias(const Node& node) {
   return is_view(node.op) || node.op == Op::kBitcast;
 }

@@ -7,6 +7,8 @@
 
 namespace ingot {
 
+// Whether the back end runs `node`, as an Operation.
+bool is_kernel(const Node& node);
 // Views and bitcasts: nodes whose result can share their operand's memory.
 bool is_alias(const Node& node);
 // Those that show every element of their operand exactly once.

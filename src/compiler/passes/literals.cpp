@@ -1,5 +1,6 @@
 #include "compiler/passes/literals.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/float16.h"
@@ -8,8 +9,24 @@ namespace ingot {
 namespace {
 
 template <typename T>
-ConstantPtr holding(DType dtype, T value) {
-  return copy_constant(dtype, {}, &value);
+void fill(Constant& constant, T value) {
+  std::fill_n(reinterpret_cast<T*>(constant.storage.get()), constant.element_count(), value);
+}
+
+void fill(Constant& constant, const ScalarInstr& instr) {
+  const double real = constant_value(instr);
+  switch (instr.dtype) {
+    case DType::kBool:
+    case DType::kUInt8:
+    case DType::kInt8: return fill(constant, static_cast<uint8_t>(instr.bits));
+    case DType::kInt16: return fill(constant, static_cast<int16_t>(instr.bits));
+    case DType::kInt32: return fill(constant, static_cast<int32_t>(instr.bits));
+    case DType::kInt64: return fill(constant, instr.bits);
+    case DType::kFloat16: return fill(constant, float_to_float16(static_cast<float>(real)));
+    case DType::kBFloat16: return fill(constant, float_to_bfloat16(static_cast<float>(real)));
+    case DType::kFloat32: return fill(constant, static_cast<float>(real));
+    case DType::kFloat64: return fill(constant, real);
+  }
 }
 
 }  // namespace
@@ -32,22 +49,21 @@ std::optional<double> literal_value(Value value) {
   return constant_value(instr);
 }
 
-ConstantPtr literal_constant(const Node& literal) {
+Value reshaped_literal(Builder& builder, const Node& literal, Shape shape) {
   const ScalarInstr& instr = literal.program.instrs.back();
-  const DType dtype = instr.dtype;
-  const double real = constant_value(instr);
-  switch (dtype) {
-    case DType::kBool: return holding<uint8_t>(dtype, instr.bits != 0 ? 1 : 0);
-    case DType::kUInt8:
-    case DType::kInt8: return holding(dtype, static_cast<uint8_t>(instr.bits));
-    case DType::kInt16: return holding(dtype, static_cast<int16_t>(instr.bits));
-    case DType::kInt32: return holding(dtype, static_cast<int32_t>(instr.bits));
-    case DType::kInt64: return holding(dtype, instr.bits);
-    case DType::kFloat16: return holding(dtype, float_to_float16(static_cast<float>(real)));
-    case DType::kBFloat16: return holding(dtype, float_to_bfloat16(static_cast<float>(real)));
-    case DType::kFloat32: return holding(dtype, static_cast<float>(real));
-    default: return holding(dtype, real);
-  }
+  return builder.add(Node{Op::kMap, {}, {{instr.dtype, std::move(shape)}}, {}, {{instr}}}).result();
+}
+
+Value make_literal(Builder& builder, double value, const TensorType& type) {
+  ScalarProgram program;
+  program.add_constant(value, type.dtype);
+  return builder.add(Node{Op::kMap, {}, {type}, {}, std::move(program)}).result();
+}
+
+ConstantPtr literal_constant(const Node& literal, const Ints& shape) {
+  const std::shared_ptr<Constant> constant = allocate_constant(literal.results[0].dtype, shape);
+  fill(*constant, literal.program.instrs.back());
+  return constant;
 }
 
 Value first_element(Builder& builder, const Constant& constant) {

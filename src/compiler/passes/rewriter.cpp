@@ -8,17 +8,14 @@
 namespace ingot {
 namespace {
 
-void check_replacement(const char* name, const Node& node, Value replacement) {
-  const TensorType& type = node.results.front();
-  const bool has_every_result =
-      node.results.size() == 1 ||
-      (replacement.index == 0 && replacement.node->results.size() == node.results.size());
-  if (has_every_result && replacement.dtype() == type.dtype &&
-      replacement.rank() == type.shape.size()) {
-    return;
+void check_replacements(const char* name, const Node& node, const std::vector<Value>& values) {
+  expect(values.size() == node.results.size(), "a replacement for each result");
+  for (int i = 0; i < values.size(); ++i) {
+    const Value result = node.result(i);
+    if (values[i].dtype() == result.dtype() && values[i].rank() == result.rank()) continue;
+    raise(INGOT_INTERNAL, "internal error: the rewrite '{}' replaced {} of {} by {}", name,
+          name_of(node.op), to_string(result.type()), to_string(values[i].type()));
   }
-  raise(INGOT_INTERNAL, "internal error: the rewrite '{}' replaced {} of {} by {}", name,
-        name_of(node.op), to_string(type), to_string(replacement.type()));
 }
 
 }  // namespace
@@ -64,15 +61,31 @@ int Rewriter::use_count(Value value) const {
   return found != use_counts_.end() ? found->second : 0;
 }
 
-bool Rewriter::is_constant(Value value) {
-  const auto is_known = [&](Value input) { return constants_.contains(input.node); };
-  for (; classified_ < graph().nodes.size(); ++classified_) {
-    const Node& node = *graph().nodes[classified_];
-    if (std::all_of(node.inputs.begin(), node.inputs.end(), is_known) && is_foldable(node)) {
-      constants_.insert(&node);
+const Rewriter::Facts& Rewriter::facts(Value value) {
+  while (!facts_.contains(value.node)) {
+    const Node& node = *graph().nodes.at(facts_.size());
+    Facts found{is_foldable(node), 0};
+    for (Value input : node.inputs) {
+      const Facts& known = facts_.at(input.node);
+      found.is_constant &= known.is_constant;
+      found.depth = std::max(found.depth, known.depth + 1);
     }
+    facts_[&node] = found;
   }
-  return is_known(value);
+  return facts_.at(value.node);
+}
+
+bool Rewriter::is_constant(Value value) {
+  return facts(value).is_constant;
+}
+
+int Rewriter::depth(Value value) {
+  return facts(value).depth;
+}
+
+Value Rewriter::results(std::vector<Value> values) {
+  replacements_ = std::move(values);
+  return replacements_.front();
 }
 
 Value Rewriter::clone(const Node& node, std::vector<Value> inputs) {
@@ -93,10 +106,9 @@ void Rewriter::visit(const NodePtr& original) {
   const Node& node = carry_over(original);
   if (is_always_kept(node, *source_)) add_uses(&node, 1);
 
-  const Value replacement = offer(node);
+  offer(node);
   for (int i = 0; i < node.results.size(); ++i) {
-    const Value result =
-        replacement ? replacement.node->result(replacement.index + i) : node.result(i);
+    const Value result = replacements_.empty() ? node.result(i) : replacements_[i];
     translations_[original->result(i)] = result;
     add_uses(result.node, original_uses_.count(original->result(i)));
   }
@@ -119,19 +131,21 @@ const Node& Rewriter::carry_over(const NodePtr& original) {
   return *graph().nodes.emplace_back(std::move(node));
 }
 
-Value Rewriter::offer(const Node& node) {
-  if (node.results.empty() || (budget_ != nullptr && budget_->is_exhausted())) return {};
+void Rewriter::offer(const Node& node) {
+  replacements_.clear();
+  if (node.results.empty() || (budget_ != nullptr && budget_->is_exhausted())) return;
   const size_t guard_count = graph().guards.size();
   for (const Rewrite& candidate : *rewrites_) {
     const Value replacement = candidate.apply(*this, node);
     if (replacement && replacement != node.result()) {
-      check_replacement(candidate.name, node, replacement);
+      if (replacements_.empty()) replacements_ = {replacement};
+      check_replacements(candidate.name, node, replacements_);
       if (budget_ != nullptr) budget_->spend(candidate.name, node);
-      return replacement;
+      return;
     }
+    replacements_.clear();
     graph().guards.resize(guard_count);
   }
-  return {};
 }
 
 // A node counts as a user of its operands only while something uses it in turn.

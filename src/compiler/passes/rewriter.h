@@ -5,8 +5,8 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "compiler/ir/builder.h"
@@ -20,7 +20,7 @@ struct Rewrite {
   const char* name;
   // `node` and its operands are in the new graph, so a pattern sees what earlier rewrites made.
   // Gives a value of the same type to stand for the node's result, or an unset one to decline. For
-  // a node with several results, it gives the first result of a node with as many.
+  // a node with several results, it gives what Rewriter::results does.
   std::function<Value(Rewriter&, const Node& node)> apply;
 };
 
@@ -46,8 +46,21 @@ class Rewriter : public Builder {
   int use_count(Value value) const;
   // Whether `value` can be computed at compile time.
   bool is_constant(Value value);
+  // The longest path from a source to `value`, in nodes.
+  int depth(Value value);
   // A copy of `node` on other operands.
   Value clone(const Node& node, std::vector<Value> inputs);
+  // What a rewrite returns to replace each of several results.
+  Value results(std::vector<Value> values);
+
+  // A rewrite's own record, made on first use. Each body of an If or a While has another.
+  template <typename T>
+  T& notes() {
+    static constexpr char kTag = 0;
+    std::shared_ptr<void>& slot = notes_[&kTag];
+    if (slot == nullptr) slot = std::make_shared<T>();
+    return *static_cast<T*>(slot.get());
+  }
 
   // For looking ahead: the node on offer as the old graph has it, that graph's uses, and what has
   // become of one of its earlier values.
@@ -58,13 +71,19 @@ class Rewriter : public Builder {
  private:
   friend Graph rewrite(const Graph&, const std::vector<Rewrite>&, RewriteBudget*);
 
+  struct Facts {
+    bool is_constant = false;
+    int depth = 0;
+  };
+
   Rewriter(const Graph& source, Graph& target, const std::vector<Rewrite>& rewrites,
            RewriteBudget* budget);
 
   void run();
   void visit(const NodePtr& original);
   const Node& carry_over(const NodePtr& original);
-  Value offer(const Node& node);
+  void offer(const Node& node);
+  const Facts& facts(Value value);
   void add_uses(const Node* node, int change);
   void finish();
 
@@ -75,8 +94,9 @@ class Rewriter : public Builder {
   const Node* original_ = nullptr;
   std::unordered_map<Value, Value> translations_;
   std::unordered_map<const Node*, int> use_counts_;
-  std::unordered_set<const Node*> constants_;
-  size_t classified_ = 0;  // how many of the new nodes `constants_` accounts for
+  std::unordered_map<const Node*, Facts> facts_;  // of the first so many new nodes
+  std::vector<Value> replacements_;               // for the node on offer
+  std::unordered_map<const void*, std::shared_ptr<void>> notes_;
 };
 
 // Whether `node` can be computed at compile time if its operands can.

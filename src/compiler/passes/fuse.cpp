@@ -1,0 +1,235 @@
+// A map takes in the maps before it, and is then taken in by the operation that it follows. The
+// fused node stands where the last of its parts stood, so all that it reads is computed before it.
+#include <algorithm>
+
+#include "compiler/lower/strides.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/patterns.h"
+#include "compiler/passes/program_composer.h"
+
+namespace ingot {
+namespace {
+
+constexpr int kMaxRepeatedInstrs = 6;  // what is worth computing again for each broadcast element
+
+int references(const Node& node, Value value) {
+  return static_cast<int>(std::count(node.inputs.begin(), node.inputs.end(), value));
+}
+
+bool is_only_read_by(const Rewriter& b, Value value, const Node& reader) {
+  return b.use_count(value) == references(reader, value);
+}
+
+// The one computed last comes first.
+std::vector<Value> latest_first(Rewriter& b, std::vector<Value> values) {
+  std::stable_sort(values.begin(), values.end(),
+                   [&](Value x, Value y) { return b.depth(x) > b.depth(y); });
+  return values;
+}
+
+Value map_of(Builder& b, const ProgramComposer& composed, const TensorType& type) {
+  return b.add(Node{Op::kMap, composed.inputs(), {type}, {}, composed.program()}).result();
+}
+
+// Whether `map` could become the epilogue of a matrix product or a convolution.
+bool follows_a_layer(const Rewriter& b, const Node& map) {
+  return std::any_of(map.inputs.begin(), map.inputs.end(), [&](Value x) {
+    return (x.op() == Op::kMatMul || x.op() == Op::kConv) && is_only_read_by(b, x, map);
+  });
+}
+
+// Each reader is better off with the narrower operand.
+bool is_widening_cast(Value value) {
+  return is(value, ScalarFn::kCast) && size_of(operand(value).dtype()) < size_of(value.dtype());
+}
+
+class MapGroup {
+ public:
+  MapGroup(Rewriter& rewriter, const Node& map)
+      : b_(rewriter), map_(map), has_layer_(follows_a_layer(rewriter, map)) {}
+
+  Value fuse() {
+    while (grow()) {
+    }
+    const ProgramComposer composed(map_, members_);
+    const bool is_unchanged = members_.empty() && composed.inputs().size() == map_.inputs.size();
+    return is_unchanged ? Value{} : map_of(b_, composed, map_.results[0]);
+  }
+
+ private:
+  bool grow() {
+    for (const Value candidate : latest_first(b_, ProgramComposer(map_, members_).inputs())) {
+      if (candidate.op() != Op::kMap) continue;
+      const bool is_private = is_only_read_within(candidate);
+      if (!is_private && !is_widening_cast(candidate)) continue;
+      // Where two layers meet, each keeps its own bias and activation.
+      const bool brings_layer = is_private && follows_a_layer(b_, *candidate.node);
+      if (brings_layer && has_layer_) continue;
+      members_.push_back(candidate);
+      if (ProgramComposer(map_, members_).fits()) {
+        has_layer_ |= brings_layer;
+        return true;
+      }
+      members_.pop_back();
+    }
+    return false;
+  }
+
+  bool is_only_read_within(Value value) const {
+    int count = references(map_, value);
+    for (const Value member : members_) count += references(*member.node, value);
+    return count == b_.use_count(value);
+  }
+
+  Rewriter& b_;
+  const Node& map_;
+  bool has_layer_;
+  std::vector<Value> members_;
+};
+
+Value fuse_map(Rewriter& b, const Node& node) {
+  return node.op == Op::kMap ? MapGroup(b, node).fuse() : Value{};
+}
+
+// `host` with `map` as its epilogue, if the back end can run that.
+std::optional<Node> with_epilogue(const Backend& backend, Value host, const Node& map) {
+  const Node& node = *host.node;
+  if (!is_kernel(node) || node.op == Op::kMap || node.op == Op::kScatter || node.inputs.empty() ||
+      node.results.size() != 1) {
+    return std::nullopt;
+  }
+  const std::vector<Value> no_maps;
+  const ProgramComposer composed(map, no_maps, host);
+  if (!composed.fits()) return std::nullopt;
+  Node fused = node;
+  fused.inputs.resize(node.own_input_count());
+  fused.inputs.insert(fused.inputs.end(), composed.inputs().begin() + 1, composed.inputs().end());
+  fused.program = composed.program();
+  fused.results[0].dtype = map.results[0].dtype;
+  if (fused.program.input_count() == 0 || !backend.accepts_epilogue(fused)) return std::nullopt;
+  return fused;
+}
+
+std::optional<Node> as_epilogue(Rewriter& b, const Backend& backend, const Node& map) {
+  std::vector<Value> hosts = latest_first(b, map.inputs);
+  for (const Value host : hosts) {
+    if (!is_only_read_by(b, host, map)) continue;
+    if (std::optional<Node> fused = with_epilogue(backend, host, map)) return fused;
+  }
+  return std::nullopt;
+}
+
+// The reshapes and permutations that lead to `value` and nowhere else, the last first.
+std::vector<const Node*> private_views(const Rewriter& b, Value value) {
+  std::vector<const Node*> views;
+  while ((value.op() == Op::kReshape || value.op() == Op::kPermute) && b.use_count(value) == 1) {
+    views.push_back(value.node);
+    value = operand(value);
+  }
+  if (b.use_count(value) != 1) views.clear();
+  return views;
+}
+
+// What `views` would turn into `value`, unless that is likely to need a copy.
+Value before_views(Builder& b, Value value, const std::vector<const Node*>& views) {
+  std::optional<TensorRef> strides =
+      temporary(value.dtype(), compact_shape(value)).broadcast(value.shape());
+  for (const Node* view : views) {
+    strides = undo_view(*view, *strides);
+    if (!strides) return {};
+    value = view->op == Op::kReshape
+                ? b.reshape(value, view->inputs[0].shape())
+                : b.permute(value, inverse_permutation(view->get(attr::kAxes)));
+  }
+  return value;
+}
+
+Value sink_views_past(Rewriter& b, const Backend& backend, const Node& map, Value viewed) {
+  const std::vector<const Node*> views = private_views(b, viewed);
+  if (views.empty() || !before_views(b, viewed, views)) return {};
+  const Value producer = views.back()->inputs[0];
+  std::vector<Value> operands;
+  for (const Value x : map.inputs) {
+    operands.push_back(x == viewed ? producer : before_views(b, x, views));
+    if (!operands.back()) return {};
+  }
+  Value result = b.map(map.program, std::move(operands));
+  if (producer.op() != Op::kMap && !with_epilogue(backend, producer, *result.node)) return {};
+  for (auto view = views.rbegin(); view != views.rend(); ++view)
+    result = reapply(b, **view, result);
+  return result;
+}
+
+Value sink(Rewriter& b, const Backend& backend, const Node& node) {
+  if (node.op != Op::kMap || as_epilogue(b, backend, node)) return {};
+  for (const Value input : latest_first(b, node.inputs)) {
+    if (const Value result = sink_views_past(b, backend, node, input)) return result;
+  }
+  return {};
+}
+
+bool is_cheap(const ScalarInstr& instr) {
+  using enum ScalarFn;
+  const bool is_comparison_or_bits = instr.fn >= kMin && instr.fn <= kRound;
+  return instr.fn <= kMul || is_comparison_or_bits || instr.fn == kRelu;
+}
+
+bool only_changes_unit_axes(Value value) {
+  if (value.op() != Op::kReshape) return false;
+  Shape before = operand(value).shape();
+  Shape after = value.shape();
+  std::erase(before, 1);
+  std::erase(after, 1);
+  return before == after;
+}
+
+// A cheap map that is broadcast, as a map of its broadcast operands.
+Value spread_map(Rewriter& b, Value value) {
+  if (value.op() != Op::kBroadcast || b.use_count(value) != 1) return {};
+  const Value repeated = operand(value);
+  const bool is_reshaped = only_changes_unit_axes(repeated) && b.use_count(repeated) == 1;
+  const Node& map = *(is_reshaped ? operand(repeated) : repeated).node;
+  const std::vector<ScalarInstr>& instrs = map.program.instrs;
+  if (map.op != Op::kMap || b.use_count(map.result()) != 1 || map.inputs.empty() ||
+      instrs.size() > kMaxRepeatedInstrs || !std::all_of(instrs.begin(), instrs.end(), is_cheap)) {
+    return {};
+  }
+  std::vector<Value> operands = map.inputs;
+  for (Value& x : operands) x = b.broadcast(b.reshape(x, repeated.shape()), value.shape());
+  return b.map(map.program, std::move(operands));
+}
+
+Value fuse_broadcast(Rewriter& b, const Node& node) {
+  if (node.op != Op::kMap) return {};
+  Node map = node;
+  std::vector<Value> spread;
+  for (Value& input : map.inputs) {
+    if (const Value replacement = spread_map(b, input)) input = spread.emplace_back(replacement);
+  }
+  if (spread.empty()) return {};
+  const ProgramComposer composed(map, spread);
+  return composed.fits() ? map_of(b, composed, node.results[0]) : Value{};
+}
+
+}  // namespace
+
+Rewrites fuse_maps() {
+  return {{"fuse maps", fuse_map}};
+}
+
+Rewrites sink_views(const Backend& backend) {
+  return {{"sink views", [&](Rewriter& b, const Node& node) { return sink(b, backend, node); }}};
+}
+
+Rewrites fuse_epilogues(const Backend& backend) {
+  return {{"fuse epilogue", [&](Rewriter& b, const Node& node) {
+             auto fused = node.op == Op::kMap ? as_epilogue(b, backend, node) : std::nullopt;
+             return fused ? b.add(std::move(*fused)).result() : Value{};
+           }}};
+}
+
+Rewrites fuse_through_broadcasts() {
+  return {{"fuse through broadcast", fuse_broadcast}};
+}
+
+}  // namespace ingot
