@@ -20,7 +20,17 @@ constexpr int64_t kFewChannels = 8;
 // Multiplications that a core can do while memory brings it one weight, less those that overlap.
 constexpr double kWeightCost = 7;
 // The cost in multiplications of transforming one point of one channel, on its way in or out.
-constexpr double kTransformCost = 40;
+constexpr double kTransformCost = 10;
+// Winograd's weights take more memory, so it has to do clearly better than the direct sum.
+constexpr double kRequiredGain = 0.85;
+
+struct WinogradForm {
+  int stride;
+  int side;  // of a square of outputs
+  int points;
+  int weights;
+};
+constexpr WinogradForm kWinogradForms[] = {{1, 2, 16, 16}, {1, 4, 36, 36}, {2, 4, 81, 36}};
 
 Ints channels_last(int rank) {
   Ints order = identity_order(rank);
@@ -146,11 +156,11 @@ class ConvSelector {
   // The side of the quickest square, or zero if the direct sum is quicker.
   int winograd_square() const {
     if (step_.kernel != "conv" || !has_fixed_weight() || weight_.dtype != DType::kFloat32 ||
-        groups_ != 1 || !is_planar() || taps_ != Ints{1, 3, 3} || !all_are(strides_, 1) ||
+        groups_ != 1 || !is_planar() || taps_ != Ints{1, 3, 3} || strides_[1] != strides_[2] ||
         !all_are(dilations_, 1)) {
       return 0;
     }
-    if (const char* v = getenv("WINO")) return atoi(v);
+    if (strides_[1] == 2 && getenv("NOS2")) return 0;
     const Ints shape = hints(result_.shape);
     const auto channels = static_cast<double>(image_.size(kChannelAxis).hint());
     const auto outputs = static_cast<double>(shape[kChannelAxis]);
@@ -159,14 +169,14 @@ class ConvSelector {
                                  ((shape[3] + side - 1) / side));
     };
     int best = 0;
-    double least = 9 * channels * outputs * (count_squares(1) + kWeightCost);
-    for (const int side : {2, 4}) {
-      const double squares = count_squares(side);
-      const double cost = (side + 2) * (side + 2) *
-                          (channels * outputs * (squares + kWeightCost) +
-                           kTransformCost * squares * (channels + outputs));
+    double least = kRequiredGain * 9 * channels * outputs * (count_squares(1) + kWeightCost);
+    for (const WinogradForm& form : kWinogradForms) {
+      if (form.stride != strides_[1]) continue;
+      const double cost = form.points * count_squares(form.side) *
+                              (channels * outputs + kTransformCost * (channels + outputs)) +
+                          form.weights * channels * outputs * kWeightCost;
       if (cost < least) {
-        best = side;
+        best = form.side;
         least = cost;
       }
     }

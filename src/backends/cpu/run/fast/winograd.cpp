@@ -1,4 +1,4 @@
-// A 3 x 3 convolution of stride one by Winograd's method. {square: 2 or 4}
+// A 3 x 3 convolution of stride one or two by Winograd's method. {square: 2 or 4}
 //
 // A task takes a block of squares through one block of output channels: a product for each point,
 // then the output transform. A thread keeps the transformed input while its tasks share squares.
@@ -17,7 +17,7 @@ inline int64_t knob(const char* n, int64_t d) {
   return v ? atol(v) : d;
 }
 
-constexpr int kMaxPoints = 36;
+constexpr int kMaxPoints = 81;
 constexpr int64_t kLine = 16;  // floats
 const int64_t kMinBlockSquares = 12;
 const int64_t kMaxBlockSquares = knob("WT", 30);
@@ -36,7 +36,7 @@ struct Method {
   int64_t side = 0;  // of a square of outputs
   WinogradFilter filter;
 
-  int64_t points() const { return (side + 2) * (side + 2); }
+  int64_t points() const { return transforms->point_side * transforms->point_side; }
 };
 
 // The first output of a square.
@@ -121,12 +121,12 @@ class WinogradRun {
     const float* data =
         static_cast<const float*>(image.data) + corner.batch * image.strides[kBatchAxis];
     const float* zeros = call_.scratch.shared<float>();
-    const int64_t top = corner.y - method_.window.height.pad;
-    const int64_t left = corner.x - method_.window.width.pad;
-    for (int64_t y = top; y < top + method_.side + 2; ++y) {
+    const int64_t top = method_.window.height.source(corner.y, 0);
+    const int64_t left = method_.window.width.source(corner.x, 0);
+    for (int64_t y = top; y < top + method_.transforms->point_side; ++y) {
       const int64_t width = is_within(y, image.shape[kHeightAxis]) ? image.shape[kWidthAxis] : 0;
       const int64_t line = y * image.strides[kHeightAxis];
-      for (int64_t x = left; x < left + method_.side + 2; ++x) {
+      for (int64_t x = left; x < left + method_.transforms->point_side; ++x) {
         *pixels++ = is_within(x, width) ? data + line + x * image.strides[kWidthAxis] : zeros;
       }
     }
@@ -140,27 +140,41 @@ class WinogradRun {
     const int64_t panel_bytes = channels * filter_.panel_width() * sizeof(float);
     const int64_t ahead = round_up_to(kAheadBytes, point_floats * sizeof(float));
     const float* rows[kTileRows];
-    TileProduct product = {
-        .rows = rows,
-        .depth = channels,
-        .panels = filter_.panels(filter_block),
-        .panel_width = filter_.panel_width(),
-        .panel_depth = channels,
-        .columns = columns,
-        .out_pitch = sum_square_,
-        .prefetch_step = divide_up(panel_bytes, intervals * divide_up(count, kTileRows))};
-    for (int64_t point = 0; point < method_.points(); ++point, product.panels += point_floats) {
-      product.prefetch = reinterpret_cast<const char*>(product.panels) + ahead;
-      for (int64_t done = 0; done < count;) {
-        const int tile_rows = next_tile_rows(count - done);
-        for (int row = 0; row < tile_rows; ++row) {
-          rows[row] = inputs + (done + row) * input_square_ + point * input_pitch_;
+    TileProduct product = {.rows = rows,
+                           .depth = channels,
+                           .panels = filter_.panels(filter_block),
+                           .panel_width = filter_.panel_width(),
+                           .panel_depth = channels,
+                           .columns = columns,
+                           .out_pitch = sum_square_};
+    const int sides = method_.transforms->point_side;
+    const int weights = method_.transforms->weight_side;
+    const auto end_of = [&](int weight) { return weight + 1 < weights ? weight + 1 : sides; };
+    for (int top = 0; top < weights; ++top) {
+      for (int left = 0; left < weights; ++left, product.panels += point_floats) {
+        const int64_t tiles =
+            (end_of(top) - top) * (end_of(left) - left) * divide_up(count, kTileRows);
+        product.prefetch = reinterpret_cast<const char*>(product.panels) + ahead;
+        product.prefetch_step = divide_up(panel_bytes, intervals * tiles);
+        for (int y = top; y < end_of(top); ++y) {
+          for (int point = y * sides + left; point < y * sides + end_of(left); ++point) {
+            multiply_point(inputs + point * input_pitch_, count, sums + point * sum_pitch_, rows,
+                           product);
+          }
         }
-        product.out = sums + done * sum_square_ + point * sum_pitch_;
-        method_.packer.multiplier().multiply[tile_rows - 1](product);
-        product.prefetch += product.prefetch_step * intervals;
-        done += tile_rows;
       }
+    }
+  }
+
+  void multiply_point(const float* inputs, int64_t count, float* sums, const float** rows,
+                      TileProduct& product) const {
+    for (int64_t done = 0; done < count;) {
+      const int tile_rows = next_tile_rows(count - done);
+      for (int row = 0; row < tile_rows; ++row) rows[row] = inputs + (done + row) * input_square_;
+      product.out = sums + done * sum_square_;
+      method_.packer.multiplier().multiply[tile_rows - 1](product);
+      product.prefetch += product.prefetch_step * (product.depth / kPrefetchInterval);
+      done += tile_rows;
     }
   }
 
@@ -196,14 +210,15 @@ class WinogradRun {
                      int64_t begin, int64_t end) const {
     const float* pixels[kMaxPoints];
     locate(corner, pixels);
-    const int64_t line_pitch = method_.side + 2;
+    const int64_t line_pitch = method_.transforms->point_side;
     const Finish& finish = square.finish;
     for (int64_t index = 0; index < square.height * square.width; ++index) {
       const int64_t y = index / square.width;
       const int64_t x = index % square.width;
       const int64_t pixel = y * width_ + x;
+      const float* const* window = pixels + (y * line_pitch + x) * method_.window.width.stride;
       for (int64_t channel = begin; channel < end; ++channel) {
-        float sum = filter_.convolve(pixels + y * line_pitch + x, line_pitch, column + channel);
+        float sum = filter_.convolve(window, line_pitch, column + channel);
         if (finish.bias != nullptr) sum += finish.bias[channel];
         if (finish.addend != nullptr) sum += finish.addend[pixel * finish.addend_pitch + channel];
         square.out[pixel * square.pitch + channel] =
@@ -229,8 +244,16 @@ class WinogradRun {
   int64_t sum_square_;
 };
 
-bool is_plain_three(const WindowAxis& axis) {
-  return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
+// Null if there are none for such a window.
+const WinogradTransforms* find_transforms(const ConvWindow& window, int64_t side, Isa isa) {
+  const int64_t stride = window.width.stride;
+  for (const WindowAxis& axis : {window.height, window.width}) {
+    if (axis.taps != 3 || axis.dilation != 1 || axis.stride != stride) return nullptr;
+  }
+  if (window.groups != 1 || window.depth.taps != 1) return nullptr;
+  if (side == 2 && stride == 1) return &INGOT_FOR_ISA(isa, kWinograd2);
+  if (side == 4 && stride == 1) return &INGOT_FOR_ISA(isa, kWinograd4);
+  return side == 4 && stride == 2 ? &INGOT_FOR_ISA(isa, kWinograd4Stride2) : nullptr;
 }
 
 class Winograd final : public Kernel {
@@ -240,14 +263,10 @@ class Winograd final : public Kernel {
     INGOT_TRY(window.read(setup.step.attributes()));
     INGOT_TRY(epilogue_.prepare(setup));
     method_.side = setup.step.attributes().integer("square");
-    if ((method_.side != 2 && method_.side != 4) || window.groups != 1 || window.depth.taps != 1 ||
-        !is_plain_three(window.height) || !is_plain_three(window.width)) {
-      return malformed_step();
-    }
+    method_.transforms = find_transforms(window, method_.side, setup.isa);
+    if (method_.transforms == nullptr) return malformed_step();
     method_.packer = Packer(setup.isa);
-    method_.transforms = method_.side == 2 ? &INGOT_FOR_ISA(setup.isa, kWinograd2)
-                                           : &INGOT_FOR_ISA(setup.isa, kWinograd4);
-    return method_.filter.prepare(setup, *method_.transforms, method_.points());
+    return method_.filter.prepare(setup, *method_.transforms);
   }
 
   bool suits(const Operands& operands) const override {

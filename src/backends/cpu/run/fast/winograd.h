@@ -1,5 +1,5 @@
-// The transforms of Winograd's F(m x m, 3 x 3), which computes a square of m * m outputs from one
-// of (m + 2) * (m + 2) inputs with a single multiplication for each input, called a point.
+// The transforms of Winograd's F(m x m, 3 x 3), which computes a square of m * m outputs from the
+// square of inputs under them with a single multiplication for each input, called a point.
 #pragma once
 
 #include <cstdint>
@@ -25,6 +25,11 @@ struct OutputSquare {
 };
 
 struct WinogradTransforms {
+  // Along one axis. If there are fewer weights than points, the last serves all the rest.
+  int output_side = 0;
+  int point_side = 0;
+  int weight_side = 0;
+
   // From nine taps, each `count` floats, which is a multiple of a vector.
   void (*weights)(const float* taps, int64_t count, const Points& points) = nullptr;
   // From an address for each pixel of the square.
@@ -35,5 +40,6 @@ struct WinogradTransforms {
 
 INGOT_DECLARE_PER_ISA(extern const WinogradTransforms kWinograd2)
 INGOT_DECLARE_PER_ISA(extern const WinogradTransforms kWinograd4)
+INGOT_DECLARE_PER_ISA(extern const WinogradTransforms kWinograd4Stride2)
 
 }  // namespace ingot::cpu

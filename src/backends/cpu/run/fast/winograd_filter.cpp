@@ -18,8 +18,7 @@ constexpr int64_t kPieceFloats = 1024;
 
 }  // namespace
 
-Status WinogradFilter::prepare(const KernelSetup& setup, const WinogradTransforms& transforms,
-                               int64_t points) {
+Status WinogradFilter::prepare(const KernelSetup& setup, const WinogradTransforms& transforms) {
   const TensorView& weight = setup.typical.input(1);
   if (!setup.is_constant(1) || weight.dtype != DType::kFloat32 || weight.rank != 2 ||
       weight.shape[0] == 0 || weight.shape[1] < kTaps) {
@@ -29,15 +28,15 @@ Status WinogradFilter::prepare(const KernelSetup& setup, const WinogradTransform
   original_ = {weight.data, weight.dtype, weight.strides[1], weight.strides[0]};
   outputs_ = weight.shape[0];
   channels_ = weight.shape[1] / kTaps;
-  points_ = points;
+  points_ = transforms.weight_side * transforms.weight_side;
   panel_width_ = packer.panel_width(outputs_);
   block_width_ = std::min(round_up_to(kBlockWidth, panel_width_), packer.padded(outputs_));
 
   void* memory = nullptr;
   bool is_new = false;
-  INGOT_TRY(setup.packed_weight(1, format_key(WeightFormat::kWinograd, panel_width_, points),
-                                points * channels_ * packer.padded(outputs_) * sizeof(float),
-                                memory, is_new));
+  INGOT_TRY(setup.packed_weight(
+      1, format_key(WeightFormat::kWinograd, panel_width_, transforms.point_side),
+      points_ * channels_ * packer.padded(outputs_) * sizeof(float), memory, is_new));
   panels_ = static_cast<const float*>(memory);
   if (!is_new) return {};
   setup.pool.for_each(divide_up(outputs_, panel_width_), [&](int64_t panel, int /*thread*/) {

@@ -11,7 +11,7 @@ namespace ingot::cpu {
 class WinogradFilter {
  public:
   // From the step's constant float32 input 1, [outputs, 9 * channels].
-  Status prepare(const KernelSetup& setup, const WinogradTransforms& transforms, int64_t points);
+  Status prepare(const KernelSetup& setup, const WinogradTransforms& transforms);
 
   int64_t channels() const { return channels_; }
   int64_t panel_width() const { return panel_width_; }

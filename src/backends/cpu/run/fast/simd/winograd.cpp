@@ -18,6 +18,7 @@ HWY_INLINE Floats minus(Floats a, float factor, Floats b) {
 struct TwoOutputs {
   static constexpr int kOutputs = 2;
   static constexpr int kPoints = 4;
+  static constexpr int kWeights = 4;
 
   static HWY_INLINE void weights(const Floats* g, Floats* u) {
     u[0] = g[0];
@@ -39,15 +40,18 @@ struct TwoOutputs {
   }
 };
 
-// At 0, a, -a, b, -b and infinity. With a and b nearly reciprocal, rounding errors are several
-// times smaller than with the usual 1 and 2, and the powers of these two are exact.
+// With a and b nearly reciprocal, interpolating at a, -a, b and -b has rounding errors several
+// times smaller than at the usual 1 and 2. The powers of these two are exact.
+constexpr float kA = 0.625F;
+constexpr float kB = 1.5F;
+constexpr float kA2 = kA * kA;
+constexpr float kB2 = kB * kB;
+
+// At 0, a, -a, b, -b and infinity.
 struct FourOutputs {
   static constexpr int kOutputs = 4;
   static constexpr int kPoints = 6;
-  static constexpr float kA = 0.625F;
-  static constexpr float kB = 1.5F;
-  static constexpr float kA2 = kA * kA;
-  static constexpr float kB2 = kB * kB;
+  static constexpr int kWeights = 6;
 
   static HWY_INLINE void weights(const Floats* g, Floats* u) {
     const Floats even_a = plus(g[0], kA2, g[2]);
@@ -87,6 +91,50 @@ struct FourOutputs {
   }
 };
 
+// With a stride of two, the outer taps are a filter of two on the even inputs, interpolated at a,
+// -a, b, -b and infinity. The middle tap multiplies the odd inputs as they are.
+struct FourOutputsStrideTwo {
+  static constexpr int kOutputs = 4;
+  static constexpr int kPoints = 9;
+  static constexpr int kWeights = 6;
+
+  static HWY_INLINE void weights(const Floats* g, Floats* u) {
+    const Floats scale_a = splat(1 / (2 * kA * (kA2 - kB2)));
+    const Floats scale_b = splat(1 / (2 * kB * (kB2 - kA2)));
+    u[0] = plus(g[0], kA, g[2]) * scale_a;
+    u[1] = minus(g[0], kA, g[2]) * hn::Neg(scale_a);
+    u[2] = plus(g[0], kB, g[2]) * scale_b;
+    u[3] = minus(g[0], kB, g[2]) * hn::Neg(scale_b);
+    u[4] = g[2];
+    u[5] = g[1];
+  }
+
+  static HWY_INLINE void input(const Floats* d, Floats* v) {
+    const Floats even_a = minus(d[4], kB2, d[0]);
+    const Floats odd_a = minus(d[6], kB2, d[2]);
+    const Floats even_b = minus(d[4], kA2, d[0]);
+    const Floats odd_b = minus(d[6], kA2, d[2]);
+    v[0] = plus(odd_a, kA, even_a);
+    v[1] = minus(odd_a, kA, even_a);
+    v[2] = plus(odd_b, kB, even_b);
+    v[3] = minus(odd_b, kB, even_b);
+    v[4] = minus(minus(d[8], kB2, d[4]), kA2, even_a);
+    INGOT_UNROLL
+    for (int output = 0; output < kOutputs; ++output) v[5 + output] = d[2 * output + 1];
+  }
+
+  static HWY_INLINE void output(const Floats* m, Floats* y) {
+    const Floats even_a = m[0] + m[1];
+    const Floats odd_a = m[0] - m[1];
+    const Floats even_b = m[2] + m[3];
+    const Floats odd_b = m[2] - m[3];
+    y[0] = m[5] + even_a + even_b;
+    y[1] = plus(plus(m[6], kA, odd_a), kB, odd_b);
+    y[2] = plus(plus(m[7], kA2, even_a), kB2, even_b);
+    y[3] = plus(plus(m[8] + m[4], kA2 * kA, odd_a), kB2 * kB, odd_b);
+  }
+};
+
 // Applies `transform` down each column of a square, whose elements `read(row, column)` gives.
 template <int kFrom, int kTo, typename Read, typename Transform>
 HWY_INLINE void transform_columns(const Read& read, const Transform& transform,
@@ -120,7 +168,7 @@ HWY_INLINE void transform_to_points(const Read& read, const Transform& transform
 template <typename Form>
 HWY_FLATTEN void transform_weights(const float* taps, int64_t count, const Points& points) {
   for (int64_t index = 0; index < count; index += kLanes) {
-    transform_to_points<3, Form::kPoints>(
+    transform_to_points<3, Form::kWeights>(
         [&](int row, int column) { return load(taps + (row * 3 + column) * count + index); },
         Form::weights, points.data + index, points.pitch);
   }
@@ -153,11 +201,15 @@ HWY_INLINE bool transform_output_vector(const Points& points, int64_t channel, i
       },
       Form::output, rows);
 
-  // Every point has a part in the first row or in the last.
+  // With a stride of one, every point has a part in the first row or in the last.
+  constexpr int kRowStep = Form::kWeights == kSide ? Form::kOutputs - 1 : 1;
   Floats all = splat(0);
   INGOT_UNROLL
   for (int column = 0; column < kSide; ++column) {
-    all += rows[0][column] + rows[Form::kOutputs - 1][column];
+    Floats sum = rows[0][column];
+    INGOT_UNROLL
+    for (int row = kRowStep; row < Form::kOutputs; row += kRowStep) sum += rows[row][column];
+    all += sum;
   }
   if (!hn::AllTrue(kFloats, hn::IsFinite(all))) return false;
 
@@ -193,12 +245,14 @@ HWY_FLATTEN int64_t transform_output(const Points& shared_points, int64_t channe
 
 template <typename Form>
 constexpr WinogradTransforms transforms_of() {
-  return {transform_weights<Form>, transform_input<Form>, transform_output<Form>};
+  return {Form::kOutputs,          Form::kPoints,         Form::kWeights,
+          transform_weights<Form>, transform_input<Form>, transform_output<Form>};
 }
 
 }  // namespace
 
 const WinogradTransforms kWinograd2 = transforms_of<TwoOutputs>();
 const WinogradTransforms kWinograd4 = transforms_of<FourOutputs>();
+const WinogradTransforms kWinograd4Stride2 = transforms_of<FourOutputsStrideTwo>();
 
 }  // namespace ingot::cpu::INGOT_ISA

@@ -1,0 +1,128 @@
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "cpu_gemm/trial.h"
+
+namespace ingot::cpu_gemm {
+namespace {
+
+constexpr double kScale = 0.7;
+
+struct Heads {
+  int64_t batch = 1;
+  int64_t heads = 1;
+  int64_t groups = 1;
+  int64_t queries = 0;
+  int64_t keys = 0;
+  int64_t depth = 0;
+  int64_t width = 0;
+  bool is_causal = false;
+  DType dtype = DType::kFloat32;
+};
+
+// `mask` is [queries, keys], or has no values.
+Data attend(const Heads& h, const Data& q, const Data& k, const Data& v, const Data& mask) {
+  Data result = zeros({h.batch, h.heads, h.queries, h.width}, h.dtype);
+  for (int64_t row = 0; row < h.batch * h.heads * h.queries; ++row) {
+    const int64_t query = row % h.queries;
+    const int64_t first_key = row / h.queries / (h.heads / h.groups) * h.keys;
+    std::vector<double> scores(h.is_causal ? std::min(h.keys, query + 1) : h.keys);
+    double largest = -INFINITY;
+    for (int64_t key = 0; key < scores.size(); ++key) {
+      const double* left = &q.values[row * h.depth];
+      const double* right = &k.values[(first_key + key) * h.depth];
+      double score = 0;
+      for (int64_t i = 0; i < h.depth; ++i) score += kScale * left[i] * right[i];
+      if (!mask.values.empty()) {
+        const double entry = mask.values[query * h.keys + key];
+        score += mask.dtype != DType::kBool ? entry : entry != 0 ? 0 : -INFINITY;
+      }
+      scores[key] = score;
+      largest = std::max(score, largest);
+    }
+    if (largest == -INFINITY) continue;
+    double total = 0;
+    for (double& score : scores) total += score = std::exp(score - largest);
+    double* sums = &result.values[row * h.width];
+    for (int64_t key = 0; key < scores.size(); ++key) {
+      const double weight = scores[key] / total;
+      const double* value = &v.values[(first_key + key) * h.width];
+      for (int64_t i = 0; i < h.width; ++i) sums[i] += weight * value[i];
+    }
+  }
+  return result;
+}
+
+void check_heads(const Heads& h, const Data& mask = {}, bool has_nan = false) {
+  SCOPED_TRACE(fmt::format("{} queries, {} keys, causal {}", h.queries, h.keys, h.is_causal));
+  Data q = random_data({h.batch, h.heads, h.queries, h.depth}, h.dtype);
+  const Data k = random_data({h.batch, h.groups, h.keys, h.depth}, h.dtype);
+  const Data v = random_data({h.batch, h.groups, h.keys, h.width}, h.dtype);
+  if (has_nan) q.values[h.depth] = NAN;
+
+  Trial trial;
+  Builder& builder = trial.builder();
+  const Size keys = mask.values.empty() ? Size(Symbol{"keys", {0, 4096}, 64}) : h.keys;
+  const Value query = trial.input(q);
+  const Value key = trial.input(k, {h.batch, h.groups, keys, h.depth});
+  const Value value = trial.input(v, {h.batch, h.groups, keys, h.width});
+  const Value broadcast_mask =
+      mask.values.empty()
+          ? Value{}
+          : builder.broadcast(trial.input(mask), {h.batch, h.heads, h.queries, keys});
+  trial.check(builder.attention(query, key, value, broadcast_mask, kScale, h.is_causal),
+              attend(h, q, k, v, mask), "attention");
+}
+
+TEST(Attention, AwkwardShapes) {
+  for (const bool is_causal : {false, true}) {
+    check_heads({2, 3, 3, 13, 17, 20, 11, is_causal});
+    check_heads({1, 1, 1, 400, 270, 8, 5, is_causal});  // several blocks of queries and of keys
+    check_heads({1, 2, 2, 50, 600, 7, 72, is_causal});
+    check_heads({1, 2, 1, 3, 1, 1, 1, is_causal});
+  }
+}
+
+TEST(Attention, GroupedHeads) {
+  check_heads({2, 6, 2, 1, 300, 16, 16});
+  check_heads({1, 8, 2, 5, 9, 16, 24, true});
+  check_heads({1, 4, 2, 70, 70, 8, 8, true});
+}
+
+TEST(Attention, MasksThatHideWholeRowsAndBlocks) {
+  const Heads heads = {1, 4, 2, 9, 301, 12, 10};
+  for (const DType dtype : {DType::kBool, DType::kFloat32}) {
+    const double hidden = dtype == DType::kBool ? 0 : -INFINITY;
+    Data mask = random_data({heads.queries, heads.keys}, dtype);
+    std::fill_n(mask.values.begin(), heads.keys + 280, hidden);
+    std::fill_n(mask.values.end() - 280, 280, hidden);
+    check_heads(heads, mask);
+  }
+}
+
+TEST(Attention, ARowOfTheLowestFloatIsUniform) {
+  Data mask = zeros({3, 20});
+  std::fill_n(mask.values.begin(), 30, std::numeric_limits<float>::lowest());
+  check_heads({1, 1, 1, 3, 20, 8, 8}, mask);
+}
+
+TEST(Attention, NoKeysGiveZeros) {
+  check_heads({1, 2, 2, 4, 0, 8, 8});
+}
+
+TEST(Attention, NanStaysInItsRow) {
+  check_heads({1, 2, 2, 7, 300, 8, 8}, {}, true);
+}
+
+TEST(Attention, HalfTypes) {
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    check_heads({1, 2, 2, 19, 23, 16, 16, true, dtype}, random_data({19, 23}, dtype));
+  }
+}
+
+}  // namespace
+}  // namespace ingot::cpu_gemm

@@ -1,0 +1,215 @@
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "cpu_gemm/trial.h"
+
+namespace ingot::cpu_gemm {
+namespace {
+
+struct Layer {
+  Ints image;  // [N, C, spatial...]
+  int64_t outputs = 0;
+  Ints window;
+  int64_t stride = 1;
+  int64_t pad = 0;
+  int64_t dilation = 1;
+  int64_t groups = 1;
+  bool is_weight = true;
+  bool is_dynamic = false;
+  DType dtype = DType::kFloat32;
+};
+
+// The place in an image's plane that a tap of an output pixel reads, or -1 in the padding.
+int64_t source_of(const Layer& layer, const Ints& result, int64_t pixel, int64_t tap) {
+  int64_t place = 0;
+  int64_t stride = 1;
+  for (int axis = static_cast<int>(layer.window.size()) - 1; axis >= 0; --axis) {
+    const int64_t at = pixel % result[axis + 2] * layer.stride +
+                       tap % layer.window[axis] * layer.dilation - layer.pad;
+    if (at < 0 || at >= layer.image[axis + 2]) return -1;
+    place += at * stride;
+    stride *= layer.image[axis + 2];
+    pixel /= result[axis + 2];
+    tap /= layer.window[axis];
+  }
+  return place;
+}
+
+Data convolve(const Layer& layer, const Data& x, const Data& weight) {
+  Ints shape = {layer.image[0], layer.outputs};
+  for (size_t axis = 0; axis < layer.window.size(); ++axis) {
+    const int64_t reach = (layer.window[axis] - 1) * layer.dilation + 1;
+    shape.push_back((layer.image[axis + 2] + 2 * layer.pad - reach) / layer.stride + 1);
+  }
+  Data result = zeros(shape, layer.dtype);
+  const int64_t depth = layer.image[1] / layer.groups;
+  const int64_t plane = x.values.size() / (shape[0] * layer.image[1]);
+  const int64_t pixels = result.values.size() / (shape[0] * layer.outputs);
+  const int64_t taps = weight.values.size() / (layer.outputs * depth);
+  for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const int64_t place = source_of(layer, shape, pixel, tap);
+      for (int64_t map = 0; map < shape[0] * layer.outputs && place >= 0; ++map) {
+        const int64_t group = map / (layer.outputs / layer.groups);  // counting through the batch
+        const double* from = x.values.data() + group * depth * plane + place;
+        const double* weights = weight.values.data() + (map % layer.outputs * taps + tap) * depth;
+        double sum = 0;
+        for (int64_t channel = 0; channel < depth; ++channel) {
+          sum += from[channel * plane] * weights[channel];
+        }
+        result.values[map * pixels + pixel] += sum;
+      }
+    }
+  }
+  return result;
+}
+
+void check_layer(const Layer& layer, const Data& x, Tail tail, const std::string& kernel) {
+  Shape shape(layer.image.begin(), layer.image.end());
+  SCOPED_TRACE(fmt::format("{} to {}, window {}, stride {}, pad {}, tail {}", to_string(shape),
+                           layer.outputs, layer.window[0], layer.stride, layer.pad, int(tail)));
+  if (layer.is_dynamic) {
+    shape[0] = Size(Symbol{"batch", {1, 8}, 4});
+    shape[3] = Size(Symbol{"width", {3, 100}, 32});
+  }
+  Ints weight_shape = {layer.outputs};
+  weight_shape.insert(weight_shape.end(), layer.window.begin(), layer.window.end());
+  weight_shape.push_back(layer.image[1] / layer.groups);
+  const Data weight = random_data(weight_shape, layer.dtype);
+
+  Trial trial;
+  const auto each = [&](int64_t value) { return Ints(layer.window.size(), value); };
+  const Value image = trial.input(x, shape);
+  Value y = trial.builder().conv(
+      image, layer.is_weight ? trial.constant(weight) : trial.input(weight),
+      {each(layer.stride), each(layer.dilation), each(layer.pad), each(layer.pad)}, layer.groups);
+  Data expected = convolve(layer, x, weight);
+  y = trial.add_tail(tail, 1, y, expected);
+  trial.check(y, expected, kernel);
+}
+
+// Goes round the tails, so that every kernel meets each.
+void check_layers(const std::string& kernel, const std::vector<Layer>& layers) {
+  size_t turn = 0;
+  for (const Layer& layer : layers) {
+    const Tail tail = layer.is_dynamic ? Tail::kBias : kTails[turn++ % std::size(kTails)];
+    check_layer(layer, random_data(layer.image, layer.dtype), tail, kernel);
+  }
+}
+
+TEST(Conv, Direct) {
+  check_layers("conv", {
+                           {{2, 9, 11, 13}, 19, {3, 3}, 2, 1},
+                           {{1, 16, 9, 20}, 8, {5, 3}, 1, 2, 2},
+                           {{1, 130, 6, 7}, 70, {3, 3}, 2, 1},  // several chunks of taps
+                           {{1, 12, 12, 12}, 33, {9, 9}, 1, 4},
+                           {{2, 24, 9, 9}, 40, {1, 1}, 2},
+                           {{2, 10, 5, 15}, 12, {2, 4}},  // whole lines as segments
+                           {{1, 8, 4, 4}, 5, {1, 1}, 1, 3},
+                           {{1, 1100, 3, 3}, 9, {2, 2}, 1, 1},
+                           {{2, 20, 50}, 24, {3}, 2, 1},
+                           {{2, 8, 5, 6, 7}, 10, {3, 2, 3}, 2, 1},
+                           {{3, 9, 7, 10}, 17, {3, 3}, 2, 1, 1, 1, true, true},
+                       });
+}
+
+TEST(Conv, Groups) {
+  check_layers("conv", {
+                           {{2, 12, 8, 9}, 18, {3, 3}, 1, 1, 1, 3},
+                           {{1, 5, 7, 7}, 10, {3, 3}, 1, 1, 1, 5},
+                           {{1, 64, 5, 5}, 72, {1, 1}, 1, 0, 1, 2},
+                           {{1, 6, 4, 5, 6}, 6, {3, 3, 3}, 1, 1, 1, 6},
+                       });
+}
+
+TEST(Conv, WeightsGivenWithEachCall) {
+  check_layers("conv", {
+                           {{1, 130, 6, 7}, 35, {3, 3}, 1, 1, 1, 1, false},
+                           {{2, 10, 7, 7}, 10, {3, 3}, 1, 1, 1, 10, false},
+                       });
+}
+
+TEST(Conv, FewChannels) {
+  check_layers("stage_image", {
+                                  {{2, 3, 37, 41}, 20, {7, 7}, 2, 3},
+                                  {{1, 3, 33, 35}, 70, {16, 16}, 16},
+                                  {{1, 1, 12, 30}, 8, {3, 3}, 1, 1},
+                                  {{1, 4, 12, 13}, 9, {3, 3}, 3, 2, 2},
+                                  {{1, 1, 3000}, 10, {400}, 160},
+                                  {{2, 2, 4, 5, 9}, 6, {3, 3, 3}, 1, 1},
+                                  {{2, 3, 9, 21}, 16, {3, 3}, 2, 1, 1, 1, true, true},
+                              });
+}
+
+TEST(Conv, Pointwise) {
+  check_layers("matmul", {{{2, 24, 7, 9}, 40, {1, 1}}, {{1, 3, 5, 5}, 7, {1, 1}}});
+}
+
+TEST(Conv, HalfTypes) {
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    check_layers("conv", {{{1, 20, 8, 9}, 24, {3, 3}, 1, 1, 1, 1, true, false, dtype}});
+    check_layers("depthwise", {{{1, 20, 8, 9}, 20, {3, 3}, 1, 1, 1, 20, true, false, dtype}});
+  }
+}
+
+TEST(Conv, Depthwise) {
+  std::vector<Layer> layers;
+  for (const int64_t side : {2, 3, 5, 7}) {
+    for (const int64_t stride : {1, 2}) {
+      layers.push_back({{2, 21, 9, 45}, 21, {side, side}, stride, side / 2, 1, 21});
+      layers.push_back({{1, 168, 7, 7}, 168, {side, side}, stride, side / 2, 1, 168});
+    }
+  }
+  layers.push_back({{1, 32, 12, 20}, 32, {3, 3}, 1, 0, 1, 32});
+  layers.push_back({{1, 19, 12, 20}, 19, {3, 3}, 3, 7, 2, 19});
+  layers.push_back({{2, 24, 60}, 24, {31}, 1, 15, 1, 24});
+  layers.push_back({{3, 24, 6, 11}, 24, {3, 3}, 1, 1, 1, 24, true, true});
+  check_layers("depthwise", layers);
+}
+
+TEST(Conv, WinogradWithSquaresOfFour) {
+  check_layers("winograd 4x4", {
+                                   {{1, 32, 16, 16}, 32, {3, 3}, 1, 1},
+                                   {{2, 35, 15, 18}, 43, {3, 3}, 1, 1},
+                                   {{1, 33, 23, 30}, 70, {3, 3}, 1, 1},
+                                   {{1, 40, 22, 21}, 24, {3, 3}},
+                                   {{1, 32, 18, 37}, 37, {3, 3}, 1, 2},
+                                   {{2, 32, 16, 16}, 32, {3, 3}, 1, 1},
+                                   {{1, 32, 16, 3}, 32, {3, 3}, 1, 1, 1, 1, true, true},
+                               });
+}
+
+TEST(Conv, WinogradWithSquaresOfTwo) {
+  check_layers("winograd 2x2", {
+                                   {{1, 128, 6, 6}, 96, {3, 3}, 1, 1},
+                                   {{1, 131, 7, 7}, 101, {3, 3}, 1, 1},
+                                   {{1, 128, 5, 6}, 128, {3, 3}, 1, 1},
+                               });
+}
+
+TEST(Conv, WinogradWithStrideTwo) {
+  check_layers("winograd 4x4", {
+                                   {{1, 64, 32, 32}, 64, {3, 3}, 2, 1},
+                                   {{2, 75, 29, 31}, 70, {3, 3}, 2, 1},
+                                   {{1, 64, 33, 41}, 90, {3, 3}, 2},
+                               });
+}
+
+TEST(Conv, WinogradKeepsNanAndInfinityInTheirPlaces) {
+  for (const auto& [layer, kernel] :
+       {std::pair<Layer, std::string>{{{1, 32, 18, 18}, 40, {3, 3}, 1, 1}, "winograd 4x4"},
+        {{{1, 64, 32, 32}, 64, {3, 3}, 2, 1}, "winograd 4x4"},
+        {{{1, 128, 7, 7}, 100, {3, 3}, 1, 1}, "winograd 2x2"}}) {
+    Data x = random_data(layer.image);
+    x.values[0] = INFINITY;
+    x.values[layer.image[3] * 3 + 4] = NAN;
+    x.values.back() = -INFINITY;
+    check_layer(layer, x, Tail::kNone, kernel);
+    check_layer(layer, x, Tail::kResidualRelu, kernel);
+  }
+}
+
+}  // namespace
+}  // namespace ingot::cpu_gemm

@@ -1,0 +1,234 @@
+#include "cpu_gemm/trial.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+#include <random>
+
+#include "backends/cpu/run/isa.h"
+#include "base/float16.h"
+#include "compiler/api/build.h"
+#include "compiler/error.h"
+#include "compiler/pipeline.h"
+#include "ingot/runtime.h"
+
+namespace ingot::cpu_gemm {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+constexpr const char* kIsaVariable = "INGOT_CPU_ISA";
+
+void encode(double value, DType dtype, std::byte* to) {
+  const auto single = static_cast<float>(value);
+  const uint16_t half =
+      dtype == DType::kFloat16 ? float_to_float16(single) : float_to_bfloat16(single);
+  const bool flag = value != 0;
+  const void* from = is_half(dtype) ? static_cast<const void*>(&half) : &single;
+  std::memcpy(to, dtype == DType::kBool ? &flag : from, size_of(dtype));
+}
+
+double decode(const std::byte* from, DType dtype) {
+  float single = 0;
+  uint16_t half = 0;
+  std::memcpy(is_half(dtype) ? static_cast<void*>(&half) : &single, from, size_of(dtype));
+  if (!is_half(dtype)) return single;
+  return dtype == DType::kFloat16 ? float16_to_float(half) : bfloat16_to_float(half);
+}
+
+Bytes encode(const Data& data) {
+  const int size = size_of(data.dtype);
+  Bytes bytes(data.values.size() * size + 1);
+  for (size_t i = 0; i < data.values.size(); ++i) {
+    encode(data.values[i], data.dtype, &bytes[i * size]);
+  }
+  return bytes;
+}
+
+ingot_tensor describe(const Data& data, Bytes& bytes) {
+  ingot_tensor tensor = {bytes.data(), {INGOT_CPU, 0}, static_cast<int32_t>(data.dtype)};
+  tensor.rank = static_cast<int32_t>(data.shape.size());
+  int64_t stride = 1;
+  for (int axis = tensor.rank - 1; axis >= 0; --axis) {
+    tensor.shape[axis] = data.shape[axis];
+    tensor.strides[axis] = stride;
+    stride *= data.shape[axis];
+  }
+  return tensor;
+}
+
+std::vector<const char*> instruction_sets() {
+  static const cpu::Isa kBest = [] {
+    cpu::Isa isa{};
+    raise_if_failed(cpu::choose_isa(isa));
+    return std::min(isa, cpu::Isa::kAvx512);
+  }();
+  std::vector<const char*> names;
+  for (int level = 0; level <= static_cast<int>(kBest); ++level) {
+    names.push_back(cpu::name_of(static_cast<cpu::Isa>(level)));
+  }
+  return names;
+}
+
+struct Outcome {
+  Bytes output;
+  std::string labels;  // each after a line break
+};
+
+Outcome run(std::span<const std::byte> file, int threads, const std::vector<ingot_tensor>& inputs,
+            const Data& like) {
+  const ingot_load_options options = {.struct_size = sizeof(options), .threads = threads};
+  ingot_model* model = nullptr;
+  ingot_session* session = nullptr;
+  raise_if_failed(Status(ingot_model_load_memory(file.data(), file.size(), &options, &model)));
+  raise_if_failed(Status(ingot_session_create(model, nullptr, &session)));
+  ingot_model_release(model);
+
+  Outcome outcome = {Bytes(like.values.size() * size_of(like.dtype) + 1, std::byte{0x7f})};
+  ingot_tensor output = describe(like, outcome.output);
+  raise_if_failed(
+      Status(ingot_session_run(session, 0, inputs.data(), inputs.size(), &output, 1, nullptr)));
+  const auto note = [](void* labels, const ingot_step_time* step) {
+    *static_cast<std::string*>(labels) += std::string("\n") + step->label;
+  };
+  raise_if_failed(Status(ingot_session_profile(session, 0, inputs.data(), inputs.size(), nullptr,
+                                               note, &outcome.labels)));
+  ingot_session_release(session);
+  return outcome;
+}
+
+// Relative to the largest result. A half type's is one rounding of that.
+double tolerance_of(DType dtype) {
+  return dtype == DType::kBFloat16 ? 0x1p-8 : dtype == DType::kFloat16 ? 0x1p-11 : 5e-6;
+}
+
+void compare(const Bytes& output, const Data& expected) {
+  double largest = 0;
+  for (const double value : expected.values) {
+    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+  }
+  const double tolerance = tolerance_of(expected.dtype) * largest;
+  for (size_t i = 0; i < expected.values.size(); ++i) {
+    const double got = decode(&output[i * size_of(expected.dtype)], expected.dtype);
+    const double want = expected.values[i];
+    if (std::isnan(want) ? std::isnan(got) : got == want || std::abs(got - want) <= tolerance) {
+      continue;
+    }
+    FAIL() << "element " << i << " is " << got << ", not " << want << " within " << tolerance;
+  }
+  EXPECT_EQ(output.back(), std::byte{0x7f}) << "the byte after the output changed";
+}
+
+// The element of `data` that broadcasting puts at `index` of `shape`.
+double broadcast_at(const Data& data, const Ints& shape, int64_t index) {
+  int64_t offset = 0;
+  int64_t stride = 1;
+  for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
+    offset += index % shape[axis] % data.shape[axis] * stride;
+    index /= shape[axis];
+    stride *= data.shape[axis];
+  }
+  return data.values[offset];
+}
+
+}  // namespace
+
+Data zeros(Ints shape, DType dtype) {
+  int64_t count = 1;
+  for (const int64_t size : shape) count *= size;
+  return {std::move(shape), std::vector<double>(count), dtype};
+}
+
+Data random_data(Ints shape, DType dtype) {
+  static std::minstd_rand engine;
+  Data data = zeros(std::move(shape), dtype);
+  for (double& value : data.values) {
+    value = 2.0 * engine() / std::minstd_rand::max() - 1;
+    std::byte bytes[sizeof(float)];
+    encode(value, dtype, bytes);
+    value = dtype == DType::kBool ? value > -0.5 : decode(bytes, dtype);
+  }
+  return data;
+}
+
+Value Trial::input(const Data& data, Shape shape) {
+  if (shape.empty()) shape.assign(data.shape.begin(), data.shape.end());
+  inputs_.push_back(data);
+  return builder_.input(fmt::format("x{}", inputs_.size()), {data.dtype, std::move(shape)});
+}
+
+Value Trial::constant(const Data& data) {
+  return builder_.constant(copy_constant(data.dtype, data.shape, encode(data).data()));
+}
+
+Value Trial::add_tail(Tail tail, int channel_axis, Value sums, Data& expected) {
+  const Ints& shape = expected.shape;
+  const auto combine = [&](ScalarFn fn, const Data& data, Value value) {
+    sums = builder_.apply(fn, {sums, value});
+    for (size_t i = 0; i < expected.values.size(); ++i) {
+      const double other = broadcast_at(data, shape, static_cast<int64_t>(i));
+      double& element = expected.values[i];
+      element = fn == ScalarFn::kAdd ? element + other : element * other;
+    }
+  };
+  // An operand that a step has just made, which the result may take the place of.
+  const auto add_residual = [&] {
+    Data residual = random_data(shape, expected.dtype);
+    const Value given = input(residual, sums.shape());
+    combine(ScalarFn::kAdd, residual, builder_.reduce(given, Reduction::kSum, {}));
+  };
+
+  Ints by_channel(shape.size(), 1);
+  by_channel[channel_axis] = shape[channel_axis];
+  if (tail != Tail::kNone) {
+    const Data bias = random_data(by_channel, expected.dtype);
+    combine(ScalarFn::kAdd, bias, constant(bias));
+  }
+  if (tail == Tail::kResidualRelu) {
+    add_residual();
+    sums = builder_.apply(ScalarFn::kRelu, {sums});
+    for (double& value : expected.values) value = std::max(value, 0.0);
+  } else if (tail == Tail::kClamp) {
+    sums = builder_.apply(ScalarFn::kMin, builder_.apply(ScalarFn::kMax, sums, -4), 6);
+    for (double& value : expected.values) value = std::clamp(value, -4.0, 6.0);
+  } else if (tail == Tail::kSiluResidual) {
+    sums = builder_.apply(ScalarFn::kSilu, {sums});
+    for (double& value : expected.values) value /= 1 + std::exp(-value);
+    add_residual();
+  } else if (tail == Tail::kScaledBySample) {
+    by_channel[0] = shape[0];
+    Shape symbolic(by_channel.begin(), by_channel.end());
+    symbolic[0] = sums.size(0);
+    const Data scale = random_data(by_channel, expected.dtype);
+    combine(ScalarFn::kMul, scale, input(scale, symbolic));
+  }
+  return sums;
+}
+
+void Trial::check(Value result, const Data& expected, const std::string& kernel) {
+  graph_.outputs.push_back({"y", result});
+  const CompileOptions options;
+  const ModelPtr model = Build({optimize({{{"forward", {graph_}}}}, options)}, options).load({});
+  const std::span<const std::byte> file = model->bytes();
+
+  std::vector<Bytes> storage;
+  std::vector<ingot_tensor> inputs;
+  inputs.reserve(inputs_.size());
+  for (const Data& data : inputs_) {
+    inputs.push_back(describe(data, storage.emplace_back(encode(data))));
+  }
+
+  for (const char* isa : instruction_sets()) {
+    SCOPED_TRACE(isa);
+    setenv(kIsaVariable, isa, 1);
+    const Outcome alone = run(file, 1, inputs, expected);
+    EXPECT_NE(alone.labels.find('\n' + kernel), std::string::npos) << "steps:" << alone.labels;
+    compare(alone.output, expected);
+    EXPECT_TRUE(run(file, 5, inputs, expected).output == alone.output) << "five threads differ";
+  }
+  unsetenv(kIsaVariable);
+}
+
+}  // namespace ingot::cpu_gemm
