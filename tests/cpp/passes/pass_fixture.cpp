@@ -53,7 +53,9 @@ void append_word(std::string& text, const std::string& word) {
   text += (text.empty() ? "" : " ") + word;
 }
 
-void expect_close(const Constant& got, const Constant& wanted, double tolerance) {
+}  // namespace
+
+void expect_close(const Constant& got, const Constant& wanted, double tolerance, double slack) {
   ASSERT_EQ(got.dtype, wanted.dtype);
   ASSERT_EQ(got.shape, wanted.shape);
   double largest = 0;
@@ -64,12 +66,10 @@ void expect_close(const Constant& got, const Constant& wanted, double tolerance)
     if (std::isnan(wanted.element(i))) {
       ASSERT_TRUE(std::isnan(got.element(i))) << "at " << i;
     } else if (got.element(i) != wanted.element(i)) {
-      ASSERT_NEAR(got.element(i), wanted.element(i), tolerance * largest) << "at " << i;
+      ASSERT_NEAR(got.element(i), wanted.element(i), tolerance * largest + slack) << "at " << i;
     }
   }
 }
-
-}  // namespace
 
 ConstantPtr PassTest::random(const Ints& shape, DType dtype) {
   const std::shared_ptr<Constant> constant = allocate_constant(dtype, shape);

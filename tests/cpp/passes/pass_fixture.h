@@ -46,6 +46,9 @@ class PassTest : public testing::Test {
   std::mt19937 generator_{1};
 };
 
+// Within `tolerance` times the largest wanted value, plus `slack`.
+void expect_close(const Constant& got, const Constant& wanted, double tolerance, double slack = 0);
+
 // The names of what does work, a map's being its functions: "conv add+relu".
 std::string work_of(const Graph& graph);
 std::string work_of(const std::vector<Operation>& operations);
