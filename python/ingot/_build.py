@@ -82,7 +82,7 @@ def _request(
         )
     if not isinstance(kwargs, (Mapping, type(None))):
         raise InvalidArgumentError(f"kwarg_inputs is a dict, got {_structure.show(kwargs)}")
-    if isinstance(target, (str, os.PathLike)) and _has_member(target, "/constants.pkl"):
+    if isinstance(target, (str, os.PathLike)) and is_torchscript_file(target):
         target = _import_torch("a TorchScript file").jit.load(target, map_location="cpu")
 
     args = None if inputs is None else tuple(inputs)
@@ -96,11 +96,11 @@ def _request(
     return request
 
 
-def _has_member(path: Any, suffix: str) -> bool:
+def is_torchscript_file(path: Any) -> bool:
     """Whatever is wrong with a file, the compiler will say."""
     try:
         with zipfile.ZipFile(path) as archive:
-            return any(name.endswith(suffix) for name in archive.namelist())
+            return any(name.endswith("/constants.pkl") for name in archive.namelist())
     except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
         return False
 

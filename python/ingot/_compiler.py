@@ -60,14 +60,6 @@ class Progress:
         return left
 
 
-def option_names() -> dict[str, bool]:
-    """Each of the library's options, and whether it takes a list."""
-    names: dict[str, bool] = {}
-    while info := _native.library().compiler_option(len(names)):
-        names[info.contents.name.decode()] = bool(info.contents.is_list)
-    return names
-
-
 class Compiler:
     def __init__(self, options: Mapping[str, Any], progress: Progress) -> None:
         _native.forward_logs()
@@ -88,10 +80,8 @@ class Compiler:
         self._library.compiler_release(self._handle)
 
     def _set_options(self, options: Mapping[str, Any]) -> None:
-        known = option_names()
+        known = {option.name.decode(): option.is_list for option in _native.options()}
         for name, value in options.items():
-            if name not in known and known.get(name.removesuffix("s")):
-                name = name.removesuffix("s")  # a list's option is named for one of its values
             if value is None and name in known:
                 continue
             is_list = known.get(name) and isinstance(value, (list, tuple, set, frozenset))

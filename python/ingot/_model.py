@@ -7,7 +7,7 @@ import dataclasses
 import json
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ingot import _native
@@ -16,7 +16,7 @@ from ingot._report import Profile, Report, Step
 from ingot._session import NativeSession
 from ingot._signature import Method, TensorInfo
 from ingot._structure import Known
-from ingot.errors import InvalidArgumentError
+from ingot.errors import BadInputError, InvalidArgumentError
 
 # Which assets `metadata=` stored as JSON or as text.
 METADATA_FORMS = "ingot.python.metadata"
@@ -177,6 +177,15 @@ class Session:
     def run(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
         with self._lock:
             return self._native.call(self._methods[method], args, kwargs)
+
+    def run_flat(self, method: str | None, arrays: Sequence[Any]) -> list[Any]:
+        """Takes and gives the tensors that `Model.inputs` and `Model.outputs` list, not nested."""
+        found = self._methods.find(method)
+        if len(arrays) != len(found.inputs):
+            names = [info.name for info in found.inputs]
+            raise BadInputError(f"{found.name} takes the tensors {names}, got {len(arrays)}")
+        with self._lock:
+            return self._native.prepare(found, arrays)(arrays)
 
     def reset(self) -> None:
         """Gives the model's mutable buffers their initial values again."""

@@ -281,6 +281,13 @@ def forward_logs() -> None:
     loaded.set_log_sink(level, _log_sink, None)
 
 
+def options() -> list[OptionInfo]:
+    found: list[OptionInfo] = []
+    while info := library().compiler_option(len(found)):
+        found.append(info.contents)
+    return found
+
+
 def version() -> str:
     return str(library().version().decode())
 

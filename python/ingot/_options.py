@@ -31,7 +31,7 @@ def precision(wanted: Any, enabled: Any, calibration: Any) -> str | None:
         wanted = min(
             map(_precision_name, listed(enabled)), key=_NARROWEST_FIRST.index, default=None
         )
-    name = None if wanted is None else _precision_name(wanted)
+    name = wanted if wanted in (None, "as_written") else _precision_name(wanted)
     if name == "int8":
         raise UnsupportedError('precision "int8" is not available yet: use "fp16" or "bf16"')
     if calibration is not None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json
+import collections
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -58,21 +58,20 @@ class Report(dict[str, Any]):
                 )
         lines += [f"left to PyTorch: {fallback}" for fallback in self.fallbacks]
         lines += [f"warning: {warning}" for warning in self.get("warnings", ())]
-        for key, value in self.items():
-            if key not in ("methods", "warnings"):
-                lines += _outline(key, value, "")
+        for engine in self.get("engines", ()):
+            lines += (_describe_plan(engine["target"], plan) for plan in engine["methods"])
         return "\n".join(lines)
 
 
-def _outline(key: str, value: Any, indent: str) -> list[str]:
-    if isinstance(value, list) and any(isinstance(item, dict) for item in value):
-        if len(value) > 8:
-            return [f"{indent}{key}: {len(value)}"]
-        return [line for item in value for line in _outline(key, item, indent)]
-    if isinstance(value, dict):
-        nested = (line for pair in value.items() for line in _outline(*pair, indent + "  "))
-        return [f"{indent}{key}:", *nested]
-    return [f"{indent}{key}: {value if isinstance(value, str) else json.dumps(value)}"]
+def _describe_plan(target: str, plan: dict[str, Any]) -> str:
+    kernels = collections.Counter(step["kernel"] for step in plan["steps"])
+    memory = (
+        f"{part} {plan[f'{part}_bytes'] / 1e6:.1f} MB" for part in ("weight", "state", "arena")
+    )
+    return (
+        f"{plan['name']} on {target}: {', '.join(memory)}\n"
+        f"  kernels: {', '.join(f'{count} {name}' for name, count in kernels.most_common())}"
+    )
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ class NativeSession:
         except (AttributeError, KeyError, RuntimeError, TypeError):
             call = None
         if call is None:
-            call = self._prepare(method, args, key)
+            call = self.prepare(method, args, key)
         results = call(args)
         if method.returns_one_tensor:
             return results[0]
@@ -61,7 +61,7 @@ class NativeSession:
             )
         return leaves
 
-    def _prepare(self, method: Method, leaves: Sequence[Any], key: tuple[Any, ...]) -> Call:
+    def prepare(self, method: Method, leaves: Sequence[Any], key: Any = None) -> Call:
         for leaf, info in zip(leaves, method.inputs, strict=True):
             if not hasattr(leaf, "__dlpack__") and not _arrays.is_numpy(leaf):
                 raise BadInputError(f"input {info.name!r}: expected a tensor, got {show(leaf)}")
@@ -72,9 +72,11 @@ class NativeSession:
 
         if not all(map(calls.is_plain, leaves)):
             return lambda leaves: calls.run_unusual(self, method, leaves)
-        if len(self._calls) >= _KEPT_CALLS:
-            del self._calls[next(iter(self._calls))]
-        self._calls[key] = call = calls.prepare(self, method, leaves)
+        call = calls.prepare(self, method, leaves)
+        if key is not None:
+            if len(self._calls) >= _KEPT_CALLS:
+                del self._calls[next(iter(self._calls))]
+            self._calls[key] = call
         return call
 
     def output_layouts(self, method: Method, inputs: ctypes.Array[_native.Tensor]) -> Any:
@@ -93,8 +95,6 @@ class NativeSession:
         )
 
         def runner(stream: ctypes.c_void_p | None) -> None:
-            if method.mutated:
-                _refuse_overlap(method, inputs)
             if status := run(handle, index, inputs, input_count, outputs, output_count, stream):
                 _host.raise_with_cause(status)
 
@@ -127,15 +127,3 @@ class NativeSession:
 
 def _release(session: ctypes.c_void_p, _owner: Any) -> None:
     _native.library().session_release(session)
-
-
-def _refuse_overlap(method: Method, inputs: ctypes.Array[_native.Tensor]) -> None:
-    """A graph is captured for separate tensors: a write through one would not show in another."""
-    spans = [[(tensor.data or 0) + offset for offset in tensor.extent()] for tensor in inputs]
-    for written in method.mutated:
-        for other, (start, end) in enumerate(spans):
-            if other != written and max(start, spans[written][0]) < min(end, spans[written][1]):
-                raise BadInputError(
-                    f"the model writes to input {method.inputs[written].name!r}, which shares "
-                    f"memory with input {method.inputs[other].name!r}; pass separate tensors"
-                )

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ingot._capture import expand, program, trace, variants
+from ingot._capture import expand, program, torchscript, trace, variants
 from ingot._capture.example import Example
 from ingot._capture.program import Program
 from ingot._capture.serialize import Writer
@@ -43,6 +43,8 @@ def capture(
     if isinstance(target, torch.export.ExportedProgram):
         return [program.from_exported(target, known)]
     target = getattr(target, "_orig_mod", target)  # what torch.compile wraps
+    if isinstance(target, (torch.jit.ScriptModule, torch.jit.ScriptFunction)):
+        target = torchscript.as_module(target)
     if not callable(target):
         raise InvalidArgumentError(
             "expected an nn.Module, an ExportedProgram, or the path of a .pt2 or .ts file, "

@@ -134,7 +134,7 @@ def _refuse_rebinding(arguments: Any, inputs: list[torch.Tensor]) -> None:
 
 def trace(target: Any, example: Example, point: Point, device: torch.device) -> Trace:
     """Every size that varies stays symbolic, unless it is 0 or 1 or the model fixes it."""
-    with FakeTensorMode():
+    with torch.inference_mode(False), FakeTensorMode():
         inputs = tuple(_empty(leaf, point, device) for leaf in example.leaves)
     auto: Any = torch.export.Dim.AUTO
     dynamic = tuple(
@@ -147,13 +147,7 @@ def trace(target: Any, example: Example, point: Point, device: torch.device) -> 
     )
     outcome: dict[str, Any] = {}
     try:
-        with (
-            _exporting,
-            torch.inference_mode(False),
-            torch.no_grad(),
-            _quiet(),
-            _whole_recurrences(),
-        ):
+        with _exporting, _plain_inference(), _quiet(), _whole_recurrences():
             program = torch.export.export(
                 _Root(target, example, outcome),
                 inputs,
@@ -195,6 +189,17 @@ def _guards(inputs: list[Any]) -> dict[sympy.Basic, str]:
     for check in environment.deferred_runtime_asserts.get(None, ()):
         guards.setdefault(environment.replace(check.expr), "")
     return guards
+
+
+@contextlib.contextmanager
+def _plain_inference() -> Iterator[None]:
+    """The caller's modes would change the graph's types without showing in its operators."""
+    with contextlib.ExitStack() as modes:
+        modes.enter_context(torch.inference_mode(False))
+        modes.enter_context(torch.no_grad())
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            modes.enter_context(torch.autocast(kind, enabled=False))
+        yield
 
 
 @contextlib.contextmanager

@@ -1,0 +1,170 @@
+"""The commands of the `ingot` program that need PyTorch."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import pkgutil
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import ingot
+from ingot import _native
+
+_SOURCE_HELP = "a .pt2 or TorchScript file, or package.module:name for a module or what makes one"
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m ingot", description=__doc__)
+    parser.add_argument("--version", action="version", version=ingot.__version__)
+    commands = parser.add_subparsers(required=True, metavar="command")
+
+    command = commands.add_parser("compile", help="compile a model into an .ingot file")
+    command.set_defaults(run=_compile)
+    command.add_argument("source", help=_SOURCE_HELP)
+    command.add_argument("-o", "--output", required=True)
+    command.add_argument(
+        "--input",
+        action="append",
+        default=[],
+        metavar="[NAME=]SHAPE[@DTYPE]",
+        help="each input in order, as 1x3x224x224 or as MIN:OPT:MAX",
+    )
+    command.add_argument("--metadata", metavar="FILE", help="a JSON object of assets by name")
+    for option in _native.options():
+        flag, dest = "--" + option.name.decode().replace("_", "-"), f"option_{option.name.decode()}"
+        action: Any = "append" if option.is_list else "store"
+        action = argparse.BooleanOptionalAction if option.is_flag else action
+        metavar = {} if option.is_flag else {"metavar": "VALUE"}
+        text = option.help.decode().replace("%", "%%")
+        command.add_argument(flag, dest=dest, action=action, help=text, **metavar)
+
+    command = commands.add_parser("run", help="run a file, with PyTorch for what it left to that")
+    command.set_defaults(run=_run)
+    _add_call_arguments(command)
+    command.add_argument("--output", action="append", default=[], metavar="FILE.npy")
+
+    command = commands.add_parser(
+        "verify", help="compare a file with eager PyTorch, layer by layer"
+    )
+    command.set_defaults(run=_verify)
+    _add_call_arguments(command)
+    command.add_argument("source", help=_SOURCE_HELP + "; PyTorch loads it, so trust it as code")
+    command.add_argument("--tolerance", type=float)
+    return parser
+
+
+def _add_call_arguments(command: argparse.ArgumentParser) -> None:
+    command.add_argument("model", help="an .ingot file")
+    command.add_argument("--input", action="append", default=[], metavar="FILE.npy")
+    command.add_argument("--method")
+    command.add_argument("--device")
+
+
+def _source(text: str) -> Any:
+    if ":" not in text or Path(text).exists():
+        return text
+    import torch
+
+    try:
+        found = pkgutil.resolve_name(text)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ingot.InvalidArgumentError(f"cannot find {text}: {error}") from None
+    return found if isinstance(found, torch.nn.Module) else found().eval()
+
+
+def _declared_input(text: str) -> ingot.Input:
+    shapes, _, dtype = text.rpartition("=")[2].partition("@")
+    try:
+        found = [[int(size) for size in shape.split("x") if size] for shape in shapes.split(":")]
+        low, best, high = found * 3 if len(found) == 1 else found
+    except ValueError:
+        raise ingot.InvalidArgumentError(
+            f"--input takes a shape such as 1x3x224x224, or MIN:OPT:MAX, got {text!r}"
+        ) from None
+    return ingot.Input(min_shape=low, opt_shape=best, max_shape=high, dtype=dtype or None)
+
+
+def _read(path: str, reader: Any) -> Any:
+    try:
+        with open(path, "rb") as file:
+            return reader(file)
+    except (ValueError, EOFError) as error:
+        raise ingot.BadFileError(f"cannot read {path}: {error}") from None
+
+
+def _compile(arguments: argparse.Namespace) -> int:
+    options = {
+        name.removeprefix("option_"): value
+        for name, value in vars(arguments).items()
+        if name.startswith("option_") and value is not None
+    }
+    if str(options.get("threads")).isdigit():
+        options["threads"] = int(options["threads"])
+    metadata = _read(arguments.metadata, json.load) if arguments.metadata else None
+    inputs = [*map(_declared_input, arguments.input)] or None
+    model = ingot.compile(_source(arguments.source), inputs, metadata=metadata, **options)
+    model.save(arguments.output)
+    print(model.report)
+    return 0
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    model = ingot.load(arguments.model, device=arguments.device)
+    results = model.session().run_flat(
+        arguments.method, [_read(p, np.load) for p in arguments.input]
+    )
+    if len(arguments.output) > len(results):
+        raise ingot.InvalidArgumentError(
+            f"the model has {len(results)} outputs, got {len(arguments.output)} --output flags"
+        )
+    for info, result in zip(model.outputs(arguments.method), results, strict=True):
+        print(f"{info.name}: {result.dtype} {list(result.shape)}")
+    for path, result in zip(arguments.output, results, strict=False):
+        with open(path, "wb") as file:
+            np.save(file, result)
+    return 0
+
+
+def _verify(arguments: argparse.Namespace) -> int:
+    import torch
+
+    from ingot._build import is_torchscript_file
+
+    model = ingot.load(arguments.model, device=arguments.device)
+    module, kwargs = _source(arguments.source), None
+    inputs = tuple(torch.from_numpy(_read(path, np.load)) for path in arguments.input)
+    if isinstance(module, str):
+        try:
+            load: Any = torch.jit.load if is_torchscript_file(module) else torch.export.load
+            module = load(module)
+        except Exception as error:
+            raise ingot.BadFileError(f"PyTorch cannot load {module}: {error}") from None
+        if not inputs and getattr(module, "example_inputs", None):
+            inputs, kwargs = module.example_inputs
+    result = ingot.verify(
+        model, module, inputs, kwargs, method=arguments.method, tolerance=arguments.tolerance
+    )
+    print(result)
+    return 0 if result else 1
+
+
+def main(argv: list[str] | None = None) -> int:
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_: print(f"warning: {text}", file=sys.stderr)
+            arguments = _parser().parse_args(argv)
+            return int(arguments.run(arguments))
+    except (ingot.Error, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

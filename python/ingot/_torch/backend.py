@@ -1,0 +1,208 @@
+"""The back end for `torch.compile(backend="ingot")`.
+
+Dynamo passes a graph its weights as arguments. They are compiled in as constants, since that is
+where much of the speed comes from, and each call checks that they have not changed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import fx, nn
+
+from ingot._compile import compile as compile_module
+from ingot._model import Model
+from ingot._torch.aliases import Aliases
+from ingot.errors import BadInputError, UnsupportedError, warn
+
+_REBUILDS_BEFORE_THAWING = 2
+_SPECIALISATION_LIMIT = 8
+
+
+def backend(
+    module: fx.GraphModule, _example_inputs: Any, options: Any = None, mode: str | None = None
+) -> Callable[..., Any]:
+    """`options` are those of `ingot.compile`. A graph is built at its first call."""
+    options = dict(options or {})
+    if mode is not None and mode.startswith("max-autotune"):
+        options.setdefault("optimization_level", 5)
+    return _Graph(module, options).call
+
+
+@dataclass
+class _Built:
+    """The models for one set of weights, by the values of the arguments that became constants."""
+
+    weights: list[weakref.ref[torch.Tensor]]
+    versions: list[Any]
+    models: dict[Any, list[Model]] = field(default_factory=dict)
+
+
+class _Graph:
+    def __init__(self, module: fx.GraphModule, options: dict[str, Any]) -> None:
+        self._module, self._options = module, options
+        nodes = [node for node in module.graph.nodes if node.op == "placeholder"]
+        values = [node.meta.get("example_value") for node in nodes]
+        self._aliases = Aliases(module, values)
+        tensors = {
+            index: value
+            for index, (node, value) in enumerate(zip(nodes, values, strict=True))
+            if isinstance(value, torch.Tensor) and not _is_wrapped_number(node)
+        }
+        self._device = next((x.device for x in tensors.values() if x.is_cuda), torch.device("cpu"))
+        tensors = {i: x for i, x in tensors.items() if x.ndim or x.device == self._device}
+        self._dims = {index: _dynamic_dims(value) for index, value in tensors.items()}
+        self._weights = [i for i in tensors if _is_weight(nodes[i]) and not self._dims[i]]
+        self._inputs = [index for index in tensors if index not in self._weights]
+
+        axes = {
+            str(size): (i, axis) for i, x in tensors.items() for axis, size in enumerate(x.shape)
+        }
+        symbolic = {i: str(size) for i, size in enumerate(values) if isinstance(size, torch.SymInt)}
+        self._sizes = {index: axes[size] for index, size in symbolic.items() if size in axes}
+        self._constants = [
+            i for i in range(len(nodes)) if i not in tensors and i not in self._sizes
+        ]
+
+        self._built: dict[tuple[int, ...], _Built] = {}
+        self._rebuilds = 0
+        self._is_eager = False
+
+    def call(self, *args: Any) -> Any:
+        if not self._is_eager:
+            try:
+                needs_grad = torch.is_grad_enabled() and [x for x in args if _requires_grad(x)]
+                results = self._run(args)
+                if needs_grad:
+                    results = [_without_gradient(result, needs_grad[0]) for result in results]
+                return self._aliases.restore(args, results)
+            except UnsupportedError as error:
+                if self._options.get("require_full_compilation"):
+                    raise
+                warn(f"a graph runs in PyTorch, because {error}")
+                self._is_eager = True
+        return self._module(*args)
+
+    def _run(self, args: Sequence[Any]) -> Any:
+        models = self._models(args)
+        for model in models:
+            with contextlib.suppress(BadInputError):
+                return model(*(args[index] for index in self._inputs))
+        if len(models) == _SPECIALISATION_LIMIT:
+            raise UnsupportedError("its inputs keep needing a new build")
+        model = self._compile(args)
+        if model.has_state:
+            self._thaw()  # the module's own buffers must see the writes
+            return self._run(args)
+        models.append(model)
+        try:
+            return model(*(args[index] for index in self._inputs))
+        except BadInputError as error:
+            raise UnsupportedError(str(error)) from error
+
+    def _models(self, args: Sequence[Any]) -> list[Model]:
+        weights = [args[index] for index in self._weights]
+        key = tuple(map(id, weights))
+        versions = [(x.data_ptr(), x.is_inference() or x._version) for x in weights]
+        built = self._built.get(key)
+        if built is None or built.versions != versions or not _is_alive(built):
+            self._rebuilds += built is not None
+            if self._rebuilds > _REBUILDS_BEFORE_THAWING and self._weights:
+                self._thaw()
+                return self._models(args)
+            self._built = {key: each for key, each in self._built.items() if _is_alive(each)}
+            built = self._built[key] = _Built([*map(weakref.ref, weights)], versions)
+        constants = tuple(repr(_value_of(args[index])) for index in self._constants)
+        if constants not in built.models and len(built.models) == _SPECIALISATION_LIMIT:
+            raise UnsupportedError("one of its arguments is a number that keeps changing")
+        return built.models.setdefault(constants, [])
+
+    def _thaw(self) -> None:
+        """Makes the weights ordinary inputs."""
+        self._inputs, self._weights = sorted(self._inputs + self._weights), []
+        self._built.clear()
+
+    def _compile(self, args: Sequence[Any]) -> Model:
+        self._aliases.check()
+        holder = nn.Module()
+        for index in self._weights:
+            holder.register_buffer(f"weight_{index}", args[index].detach())
+        constants = {index: (args[index], _value_of(args[index])) for index in self._constants}
+        kind = self._device.type
+        autocast = torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind)
+
+        def forward(*inputs: torch.Tensor) -> Any:
+            given: dict[int, Any] = dict(zip(self._inputs, inputs, strict=True))
+            given |= {index: getattr(holder, f"weight_{index}") for index in self._weights}
+            given |= {i: given[tensor].size(axis) for i, (tensor, axis) in self._sizes.items()}
+            for index, (arg, value) in constants.items():
+                is_tensor = isinstance(arg, torch.Tensor)
+                given[index] = torch.tensor(value, dtype=arg.dtype) if is_tensor else value
+            with torch.autocast(kind, autocast) if autocast else contextlib.nullcontext():
+                return self._module.forward(*(given[index] for index in range(len(given))))
+
+        holder.forward = forward
+        return compile_module(
+            holder,
+            tuple(args[index] for index in self._inputs),
+            dynamic_shapes={"inputs": [self._dims[i] for i in self._inputs]}
+            if self._inputs
+            else None,
+            **{"device": self._device, **self._options},
+        )
+
+
+def _is_alive(built: _Built) -> bool:
+    return all(weight() is not None for weight in built.weights)
+
+
+def _is_weight(node: fx.Node) -> bool:
+    is_static = "_dynamo_static_input_type" in node.meta.get("tensor_dict", {})
+    return is_static or isinstance(node.meta["example_value"], nn.Parameter)
+
+
+def _is_wrapped_number(node: fx.Node) -> bool:
+    argument = node.meta.get("grapharg")
+    is_wrapped = getattr(argument, "pass_arg_as_tensor", False)
+    return bool(is_wrapped) and node.meta["example_value"].ndim == 0
+
+
+def _value_of(argument: Any) -> Any:
+    return argument.item() if isinstance(argument, torch.Tensor) else argument
+
+
+def _requires_grad(argument: Any) -> bool:
+    return isinstance(argument, torch.Tensor) and argument.requires_grad
+
+
+def _dynamic_dims(tensor: torch.Tensor) -> dict[int, Any]:
+    dims = {}
+    for axis, size in enumerate(tensor.shape):
+        node = getattr(size, "node", None)
+        if node is not None and not node.expr.is_number:
+            bounds = node.shape_env.bound_sympy(node.expr)
+            high = int(bounds.upper) if bounds.upper.is_Integer else None
+            dims[axis] = torch.export.Dim.AUTO(min=max(int(bounds.lower), 0), max=high)
+    return dims
+
+
+class _NoGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, result: torch.Tensor, _source: torch.Tensor) -> torch.Tensor:
+        context.mark_dirty(result)
+        return result
+
+    @staticmethod
+    def backward(_context: Any, *_gradients: Any) -> Any:
+        raise UnsupportedError('backend="ingot" is for inference: it has no gradients')
+
+
+def _without_gradient(result: Any, source: torch.Tensor) -> Any:
+    """Makes a backward pass fail, where it would otherwise leave out this graph's part."""
+    is_float = isinstance(result, torch.Tensor) and result.is_floating_point()
+    return _NoGradient.apply(result, source) if is_float else result  # type: ignore[no-untyped-call]
