@@ -1,5 +1,5 @@
 ingot_component(ingot_core RUNTIME *.cpp)
 target_link_libraries(ingot_core PRIVATE ingot_schemas)
-if(INGOT_CUDA AND EXISTS ${PROJECT_SOURCE_DIR}/src/backends/cuda/run/engine.cpp)
+if(INGOT_CUDA)
   set_source_files_properties(engines.cpp PROPERTIES COMPILE_DEFINITIONS INGOT_WITH_CUDA)
 endif()

@@ -1,6 +1,5 @@
 ingot_component(ingot_api COMPILER *.cpp ../cache/*.cpp)
 target_link_libraries(ingot_api PRIVATE ingot_schemas ingot_json ingot_xxhash)
-file(GLOB cuda_backend ${PROJECT_SOURCE_DIR}/src/backends/cuda/compile/*backend.cpp)
-if(INGOT_CUDA AND cuda_backend)
+if(INGOT_CUDA)
   set_source_files_properties(backends.cpp PROPERTIES COMPILE_DEFINITIONS INGOT_WITH_CUDA)
 endif()

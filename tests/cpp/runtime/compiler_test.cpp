@@ -1,10 +1,11 @@
 // The compiler's interface and its cache. The Python tests cover programs from PyTorch.
-#include "ingot/compiler.hpp"
-
 #include <thread>
 
 #include "compiler/cache/disk_cache.h"
 #include "runtime/models.h"
+
+// After the internals.
+#include "ingot/compiler.hpp"
 
 namespace ingot::test {
 namespace {

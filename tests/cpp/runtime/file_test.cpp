@@ -157,7 +157,7 @@ TEST(Files, TheGraphReadsBackAsItWasWritten) {
   });
   const std::string file = file_of(program_of(graph));
   ModelPtr model;
-  ASSERT_TRUE(ingot::Model::create({}, model).ok());
+  ASSERT_TRUE(LoadedFile::create({}, model).ok());
   ASSERT_TRUE(model->open_memory(std::as_bytes(std::span(file))).ok());
   const Program program = read_portable_graph(*model);
   EXPECT_EQ(to_string(program.methods.at(0).variants.at(0)), to_string(graph));

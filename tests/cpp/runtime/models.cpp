@@ -5,8 +5,6 @@
 #include <fstream>
 #include <numeric>
 
-#include "compiler/api/build.h"
-
 namespace ingot::test {
 
 Size symbol(const std::string& name, int64_t min, int64_t max, int64_t hint) {

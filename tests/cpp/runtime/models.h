@@ -7,13 +7,14 @@
 #include <string>
 #include <vector>
 
+// The internals must come before the public header, which uses some of the same names.
+#include "compiler/api/build.h"
 #include "compiler/ir/builder.h"
-#include "compiler/options.h"
 #include "ingot/ingot.hpp"
 
 namespace ingot::test {
 
-// The internals use these names too.
+using LoadedFile = ModelPtr::element_type;
 using Model = v1::Model;
 using Session = v1::Session;
 using Floats = std::vector<float>;
