@@ -1,6 +1,4 @@
 if(NOT INGOT_CUDA)
-  ingot_component(ingot_cuda_run RUNTIME absent/run.cpp)
-  ingot_component(ingot_cuda_compile COMPILER absent/compile.cpp)
   return()
 endif()
 

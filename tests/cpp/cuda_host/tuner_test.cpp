@@ -1,0 +1,145 @@
+// Choosing among tactics.
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "backends/cuda/compile/kernel_source.h"
+#include "backends/cuda/compile/steps.h"
+#include "backends/cuda/compile/tuner/candidates.h"
+#include "backends/cuda/compile/tuner/trial.h"
+#include "backends/cuda/compile/tuner/tuner.h"
+#include "compiler/error.h"
+#include "cuda_host/gpu_model.h"
+#include "cuda_host/operations.h"
+
+namespace ingot::cuda {
+namespace {
+
+using namespace ingot::testing;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+constexpr DType kFloat = DType::kFloat32;
+
+std::vector<std::string> shortlisted(const CompileOptions& options, bool can_time = true) {
+  const Operation operation = matmul(kFloat, 4, 4, 4);
+  const Action with_scratch = Operation::copy(operation.inputs[0], temporary(kFloat, {4, 4}));
+  std::vector<std::string> names;
+  for (const Tactic& tactic : shortlist({{"slow", {}, 9},
+                                         {"untried library", {Step{}}, INFINITY},
+                                         {"fast", {with_scratch}, 1},
+                                         {"middling", {}, 2}},
+                                        operation, options, can_time)) {
+    names.push_back(tactic.name);
+  }
+  return names;
+}
+
+TEST(Shortlist, KeepsTheBestEstimatesAndTheLibraries) {
+  EXPECT_THAT(shortlisted({.optimization_level = 1}),
+              ElementsAre("fast", "middling", "untried library"));
+  EXPECT_THAT(shortlisted({}, /*can_time=*/false), ElementsAre("fast"));
+}
+
+TEST(Shortlist, HonoursTheWorkspaceSize) {
+  EXPECT_THAT(shortlisted({.workspace_size = 64}, false), ElementsAre("fast"));
+  EXPECT_THAT(shortlisted({.workspace_size = 63}, false), ElementsAre("middling"));
+}
+
+TEST(Shortlist, CanBeForced) {
+  {
+    const ScopedVariable forced("INGOT_CUDA_TACTIC", "slo");
+    EXPECT_THAT(shortlisted({}), ElementsAre("slow"));
+  }
+  const ScopedVariable forced("INGOT_CUDA_TACTIC", "no such tactic");
+  EXPECT_EQ(shortlisted({}).size(), 4);
+}
+
+TEST(ProblemKey, SeesAllThatCouldChangeTheChoice) {
+  const auto with_rows = [](int64_t hint) {
+    return matmul(kFloat, Size(Symbol{"rows", {1, 64}, hint}), 8, 8, "r");
+  };
+  EXPECT_EQ(problem_key(with_rows(4)), problem_key(with_rows(4)));
+  EXPECT_NE(problem_key(with_rows(4)), problem_key(with_rows(32)));
+  Operation in_place = with_rows(4);
+  in_place.outputs[0] = in_place.inputs[2];
+  EXPECT_NE(problem_key(in_place), problem_key(with_rows(4)));
+}
+
+// Doubles 1000 floats, in the given way.
+class Trials : public ::testing::Test {
+ protected:
+  void SetUp() override { SKIP_WITHOUT_GPU(); }
+
+  TacticReport report_on(const char* statement) {
+    const BuildTarget target = resolve_target("", options_);
+    KernelCompiler compiler(target.architecture, options_);
+    const auto steps = [&](const char* text) {
+      KernelSource source;
+      const std::string x = source.reads(operation_.inputs[0]);
+      const std::string y = source.writes(operation_.outputs[0]);
+      const Launch launch = source.finish(
+          "",
+          fmt::format("wait_for_inputs(); auto x = {}; auto y = {}; int i = threadIdx.x; {}", x, y,
+                      text),
+          1024);
+      return std::vector{launch_step(launch, compiler.cubin(launch.source))};
+    };
+    const ContextScope scope(target.device.value());
+    Bench bench(target.device.value(), compiler);
+    Trial trial(bench, operation_, steps("if (i < 1000) y[i] = 2 * x[i];"), options_);
+    TacticReport report;
+    trial.run(steps(statement), INFINITY, report);
+    return report;
+  }
+
+  const CompileOptions options_ = gpu_options();
+  const Operation operation_ =
+      Operation::copy(temporary(kFloat, {10, 100}), temporary(kFloat, {10, 100}));
+};
+
+TEST_F(Trials, TimeARightKernel) {
+  const TacticReport report = report_on("if (i < 1000) y[i] = x[i] + x[i];");
+  EXPECT_EQ(report.failure, "");
+  EXPECT_EQ(report.error, 0);
+  EXPECT_GT(report.seconds, 0);
+}
+
+TEST_F(Trials, CatchOneWrongElement) {
+  EXPECT_THAT(report_on("if (i < 1000) y[i] = 2 * x[i] + (i == 307) * 0.1f;").failure,
+              HasSubstr("[3, 7]"));
+}
+
+TEST_F(Trials, CatchAnUnwrittenElement) {
+  EXPECT_THAT(report_on("if (i < 999) y[i] = 2 * x[i];").failure, HasSubstr("nan"));
+}
+
+TEST_F(Trials, CatchAWritePastTheEnd) {
+  EXPECT_THAT(report_on("if (i < 1001) y[i] = i < 1000 ? 2 * x[i] : 0;").failure,
+              HasSubstr("outside the tensor"));
+}
+
+// How many candidates a build of `operations` tries.
+size_t trials_for(const std::vector<Operation>& operations, CompileOptions options) {
+  size_t count = 0;
+  options.progress = [&](std::string_view stage, size_t, size_t) { count += stage == "tuning"; };
+  make_backend(options, "")->select(operations);
+  return count;
+}
+
+TEST(Tuner, TimesEachProblemOnceAndRemembersIt) {
+  SKIP_WITHOUT_GPU();
+  std::string folder = ::testing::TempDir() + "ingot_timings_XXXXXX";
+  ASSERT_NE(mkdtemp(folder.data()), nullptr);
+  CompileOptions options = {.device = {INGOT_CUDA, 0}, .optimization_level = 1, .cache = false};
+  const auto layer = [] { return matmul(DType::kFloat16, 64, 128, 256, "bu"); };
+  const size_t once = trials_for({layer()}, options);
+  EXPECT_GT(once, 1);
+  options.cache = true;
+  options.cache_folder = folder;
+  EXPECT_EQ(trials_for({layer(), layer(), layer()}, options), once);
+  EXPECT_EQ(trials_for({layer()}, options), 0);
+}
+
+}  // namespace
+}  // namespace ingot::cuda
