@@ -136,6 +136,9 @@ Program optimize(Program program, const CompileOptions& options) {
   pipeline.finish("recognize");
 
   // Weights stay expressions until all of these have had their say, so each is computed once.
+  // Only a GPU gains from bare norms, but the file would hold two sets of weights if it made its
+  // own.
+  if (options.device.kind == INGOT_CUDA) pipeline.apply(fold_norm_affine());
   if (pipeline.apply(fold_scales())) pipeline.simplify();
   pipeline.finish("fold_scales");
 

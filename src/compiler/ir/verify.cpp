@@ -59,7 +59,7 @@ class NodeVerifier {
   Value out() const { return node_.result(); }
 
   void check_program() const {
-    check(!node_.program.empty() && node_.results.size() == 1, "a program with one result");
+    check(!node_.program.empty() && !node_.results.empty(), "a program for the first result");
     check(node_.program.result_dtype() == out().dtype(), "the program's dtype");
     check(own_ >= 0, "the epilogue's inputs");
     const bool is_map = node_.op == Op::kMap;

@@ -26,6 +26,8 @@ Rewrites simplify_attention();
 
 // Moves constant scales, such as a batch norm's, into the weights before them.
 Rewrites fold_scales();
+// Moves a norm's weight and bias into the layers after it.
+Rewrites fold_norm_affine();
 // One layer and slices of it, in place of several on one input. Run `constants_first` before it.
 Rewrites merge_siblings();
 Graph constants_first(Graph graph);

@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "backends/cuda/compile/gemm/norm_fusion.h"
 #include "backends/cuda/compile/kernel_source.h"
 #include "backends/cuda/compile/layout_rules.h"
 #include "backends/cuda/compile/nvrtc.h"
@@ -58,6 +59,11 @@ class CudaBackend final : public Backend {
       case Op::kNorm: return !needs_error_word(node.program);
       default: return false;
     }
+  }
+
+  Graph after_fusion(Graph graph) const override {
+    if (target_.features.architecture < 80) return graph;
+    return gemm::fuse_norms_into_matmuls(graph);
   }
 
   LayoutRules layout_rules(const Node& node) const override { return layout_rules_of(node); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/compile/gemm/norm_fusion.h"
 #include "compiler/ir/builder.h"
 
 namespace ingot::cuda {
@@ -44,6 +45,15 @@ LayoutRules matmul_rules(const Node& node) {
           {{identity_order(node.result().rank())}}};
 }
 
+LayoutRules matmul_with_norms_rules(const Node& node) {
+  LayoutRules rules = matmul_rules(node);
+  const LayoutRule moments = {identity_order(3), Packing::kDense};
+  if (node.get(gemm::kNormalized) != gemm::kNothing) rules.inputs.push_back(moments);
+  if (node.results.size() > 1)
+    rules.outputs = {last_axis_packed(node.results[0], Packing::kRows), moments};
+  return rules;
+}
+
 // The first `count` inputs and the result have their last axes contiguous.
 LayoutRules row_rules(const Node& node, int count) {
   LayoutRules rules = {{}, {last_axis_packed(node.results[0], Packing::kInner)}};
@@ -56,6 +66,7 @@ LayoutRules row_rules(const Node& node, int count) {
 }  // namespace
 
 LayoutRules layout_rules_of(const Node& node) {
+  if (node.get(attr::kName) == gemm::kMatMulWithNorms) return matmul_with_norms_rules(node);
   switch (node.op) {
     case Op::kConv: return conv_rules(node);
     case Op::kPool: {

@@ -8,6 +8,8 @@
 
 namespace ingot::cuda::gemm {
 
+void add_tensor_core_tactics(const Problem& problem, const TacticContext& context,
+                             std::vector<Tactic>& tactics);  // of both
 void add_wgmma_tactics(Problem problem, const TacticContext& context, std::vector<Tactic>& tactics);
 void add_mma_tactics(const Problem& problem, const TacticContext& context,
                      std::vector<Tactic>& tactics);

@@ -82,7 +82,7 @@ std::string window_struct(const Problem& problem) {
 }
 
 std::string epilogue_function(const Problem& problem) {
-  return scalar_function("scalar_epilogue", problem.epilogue);
+  return "#include \"gemm/moments.cuh\"\n" + scalar_function("scalar_epilogue", problem.epilogue);
 }
 
 std::string epilogue_statements(KernelSource& source, const Problem& problem) {
@@ -107,9 +107,22 @@ std::string epilogue_statements(KernelSource& source, const Problem& problem) {
              fmt::format("load_octet{})", octet_arguments(source, input, data, "row")));
     arguments += fmt::format(", {}.in{}[i]", is_column ? "by_column" : "by_element", i);
   }
+  if (const std::optional<TensorRef>& moments = problem.read_moments) {
+    by_row.add("float2 moments",
+               fmt::format("load_moments<{}>({}, {}, row)", moments->size(0).value(),
+                           source.reads(*moments), source.size(moments->size(1))));
+    arguments += ", by_row.moments.x, by_row.moments.y";
+  }
   if (needs_error_word(problem.epilogue)) arguments += ", " + source.error_word();
 
   const TensorRef& result = problem.result;
+  std::string stores = fmt::format("store_octet{}, values);",
+                                   octet_arguments(source, result, source.writes(result), "row"));
+  if (const std::optional<TensorRef>& moments = problem.written_moments) {
+    stores += fmt::format("\n      store_moments<{}>({}, {}, row, column, count, values);",
+                          storage_type(result.dtype), source.writes(*moments),
+                          source.size(moments->size(1)));
+  }
   return fmt::format(
       "  const auto epilogue = make_epilogue({},\n    {},\n    {},\n    {},\n"
       "    [=](int row, int column, int count, const float (&sums)[8], const auto& by_row,\n"
@@ -117,12 +130,12 @@ std::string epilogue_statements(KernelSource& source, const Problem& problem) {
       "      {} values[8];\n"
       "      #pragma unroll\n"
       "      for (int i = 0; i < 8; ++i) values[i] = scalar_epilogue({});\n"
-      "      store_octet{}, values);\n"
+      "      {}\n"
       "    }});\n",
       source.size(result.size(-1)), by_row.loader("int row"),
       by_column.loader("int column, int count"),
       by_element.loader("int row, int column, int count"), value_type(result.dtype), arguments,
-      octet_arguments(source, result, source.writes(result), "row"));
+      stores);
 }
 
 int octets_ahead(const Problem& problem, int rows, int octets, int spare_registers) {
@@ -136,11 +149,17 @@ int octets_ahead(const Problem& problem, int rows, int octets, int spare_registe
 }
 
 double epilogue_instructions(const Problem& problem) {
-  double count = moves_as_octets(problem.result) ? 1 : 4;
-  for (const ScalarInstr& instr : problem.epilogue.instrs) {
+  const std::vector<ScalarInstr>& instrs = problem.epilogue.instrs;
+  double count = (moves_as_octets(problem.result) ? 1 : 4) + (problem.written_moments ? 4 : 0);
+  std::vector<bool> is_per_element;  // the rest is worked out once for a row
+  for (const ScalarInstr& instr : instrs) {
+    bool varies =
+        instr.fn == ScalarFn::kInput && instr.operands[0] <= problem.epilogue_inputs.size();
+    for (int i = 0; i < info_of(instr.fn).arity; ++i) varies |= is_per_element[instr.operands[i]];
+    is_per_element.push_back(varies);
     const bool is_transcendental = instr.fn >= ScalarFn::kSqrt && instr.fn <= ScalarFn::kGeluTanh &&
                                    instr.fn != ScalarFn::kRelu;
-    count += is_transcendental ? 8 : instr.fn == ScalarFn::kConstant ? 0 : 0.7;
+    if (varies && instr.fn != ScalarFn::kCast) count += is_transcendental ? 8 : 0.7;
   }
   return count;
 }

@@ -165,8 +165,9 @@ std::vector<MmaConfig> configs_for(const Problem& problem, const TacticContext& 
     for (const int splits : {1, 2, 4, 8}) {
       config.splits = splits;
       const int64_t blocks = tile_count(problem, config).hint() * splits;
-      if (splits > 1 && (target.has_wgmma || blocks > 2 * target.multiprocessors ||
-                         step_count(problem, config) < 4 || problem.result.rank() == kMaxRank ||
+      if (splits > 1 && (target.has_wgmma || problem.read_moments || problem.written_moments ||
+                         blocks > 2 * target.multiprocessors || step_count(problem, config) < 4 ||
+                         problem.result.rank() == kMaxRank ||
                          problem.epilogue_inputs.size() + splits > kMaxScalarInputs ||
                          (workspace >= 0 && part_bytes * splits > workspace))) {
         break;

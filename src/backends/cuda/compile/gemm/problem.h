@@ -29,6 +29,11 @@ struct Problem {
   std::vector<TensorRef> epilogue_inputs;  // of the result's shape
   TensorRef result;                        // [batch..., rows..., columns]
 
+  // See kernels/gemm/moments.cuh. The totals of those read are the epilogue's last two inputs, and
+  // come after `epilogue_inputs`.
+  std::optional<TensorRef> read_moments;
+  std::optional<TensorRef> written_moments;  // of the result
+
   DType dtype() const { return activations.dtype; }
   Shape batch_shape() const { return {weights.shape.begin(), weights.shape.end() - 2}; }
   Size batch() const { return element_count(batch_shape()); }

@@ -1,0 +1,62 @@
+"""Turns results into the tables of docs/performance.md."""
+
+from __future__ import annotations
+
+import statistics
+from pathlib import Path
+
+from case import Measurement, Result
+
+PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+
+
+def speedup(result: Result) -> float | None:
+    """Against the fastest peer."""
+    times = {name: m.seconds for name, m in result.contenders.items() if not m.failure}
+    ours = times.pop("Ingot", None)
+    return min(times.values()) / ours if ours and times else None
+
+
+def _milliseconds(measurement: Measurement) -> str:
+    return "failed" if measurement.failure else f"{measurement.seconds * 1e3:#.3g}".rstrip(".")
+
+
+def _row(result: Result, names: list[str]) -> list[str]:
+    ours = result.contenders["Ingot"]
+    ratio = speedup(result)
+    return [
+        result.case.model,
+        str(result.case.batch),
+        *(_milliseconds(result.contenders[name]) for name in names),
+        f"{ratio:.2f}" if ratio else "",
+        f"{result.flops / ours.seconds / 1e9:,.0f}" if ours.seconds else "",
+        f"{ours.error:.1e}",
+        f"{result.eager_error:.1e}",
+        f"{result.weight_bytes / 1e6:.0f} + {result.session_bytes / 1e6:.0f}",
+        " / ".join(f"{result.contenders[name].build_seconds:.0f}" for name in names),
+    ]
+
+
+def render(results: list[Result]) -> str:
+    first = results[0]
+    names = list(first.contenders)
+    header = ["Model", "Batch", *(f"{name}, ms" for name in names), "Speed-up", "GFLOP/s"]
+    header += ["Error", "Eager's error", "Weights + session, MB", "Builds, s"]
+    rows = [header, ["---"] * len(header), *(_row(result, names) for result in results)]
+    lines = [f"{first.hardware}, {first.case.precision.upper()}.", ""]
+    lines += ["| " + " | ".join(row) + " |" for row in rows]
+    for batch in sorted({result.case.batch for result in results}):
+        ratios = [speedup(result) for result in results if result.case.batch == batch]
+        if all(ratios):
+            mean = statistics.geometric_mean(ratio for ratio in ratios if ratio)
+            lines += ["", f"Geometric mean of the speed-ups at batch {batch}: **{mean:.2f}**."]
+    return "\n".join(lines)
+
+
+def write(results: list[Result]) -> None:
+    """Replaces the page's table for the results' device and precision, or adds one."""
+    case = results[0].case
+    start, end = f"<!-- {case.device} {case.precision} -->\n", "\n<!-- end -->"
+    before, found, rest = PAGE.read_text().partition(start)
+    after = rest.partition(end)[2] if found else "\n"
+    PAGE.write_text(before + start + render(results) + end + after)
