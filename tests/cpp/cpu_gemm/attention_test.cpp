@@ -74,8 +74,9 @@ void check_heads(const Heads& h, const Data& mask = {}, bool has_nan = false) {
       mask.values.empty()
           ? Value{}
           : builder.broadcast(trial.input(mask), {h.batch, h.heads, h.queries, keys});
+  // A product of bfloat16 pairs rounds the weights too, as PyTorch does.
   trial.check(builder.attention(query, key, value, broadcast_mask, kScale, h.is_causal),
-              attend(h, q, k, v, mask), "attention");
+              attend(h, q, k, v, mask), "attention", h.dtype == DType::kBFloat16 ? 2 : 1);
 }
 
 TEST(Attention, AwkwardShapes) {
@@ -121,6 +122,9 @@ TEST(Attention, NanStaysInItsRow) {
 TEST(Attention, HalfTypes) {
   for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
     check_heads({1, 2, 2, 19, 23, 16, 16, true, dtype}, random_data({19, 23}, dtype));
+    check_heads({1, 4, 2, 5, 301, 64, 41, false, dtype});
+    check_heads({1, 1, 1, 290, 290, 10, 72, true, dtype});
+    check_heads({1, 1, 1, 7, 9, 5, 3, false, dtype});
   }
 }
 

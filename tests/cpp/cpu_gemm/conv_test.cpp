@@ -149,7 +149,11 @@ TEST(Conv, Pointwise) {
 
 TEST(Conv, HalfTypes) {
   for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
-    check_layers("conv", {{{1, 20, 8, 9}, 24, {3, 3}, 1, 1, 1, 1, true, false, dtype}});
+    check_layers("conv", {{{1, 20, 8, 9}, 24, {3, 3}, 1, 1, 1, 1, true, false, dtype},
+                          {{2, 160, 7, 9}, 40, {3, 3}, 2, 1, 1, 1, true, false, dtype},
+                          {{1, 24, 9, 9}, 36, {3, 3}, 1, 0, 1, 2, false, false, dtype},
+                          {{1, 16, 9, 9}, 36, {2, 3}, 1, 0, 1, 1, true, false, dtype},
+                          {{1, 9, 9, 9}, 12, {3, 3}, 1, 1, 1, 1, true, false, dtype}});
     check_layers("depthwise", {{{1, 20, 8, 9}, 20, {3, 3}, 1, 1, 1, 20, true, false, dtype}});
   }
 }

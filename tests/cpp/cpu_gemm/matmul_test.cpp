@@ -121,6 +121,21 @@ TEST(MatMul, HalfTypesSumInFloat32) {
   }
 }
 
+TEST(MatMul, BFloat16Pairs) {
+  constexpr DType kType = DType::kBFloat16;
+  int turn = 0;
+  for (const int64_t rows : {1, 5, 16, 17, 32, 77}) {
+    for (const int64_t columns : {7, 16, 33, 64, 90}) {
+      const int64_t depth = Ints{2, 32, 50, 51, 128, 166, 64}[++turn % 7];
+      check_product(random_data({rows, depth}, kType), random_data({columns, depth}, kType),
+                    turn % 3 != 0, kTails[turn % 5]);
+    }
+  }
+  check_product(random_data({40, 2230}, kType), random_data({50, 2230}, kType), true, Tail::kBias);
+  check_product(random_data({3, 140, 20}, kType), random_data({3, 50, 20}, kType), false,
+                Tail::kNone);
+}
+
 TEST(MatMul, NanAndInfinityPassThroughBounds) {
   Data a = random_data({8, 12});
   a.values[3] = NAN;

@@ -59,14 +59,15 @@ ingot_tensor describe(const Data& data, Bytes& bytes) {
   return tensor;
 }
 
-std::vector<const char*> instruction_sets() {
+std::vector<const char*> instruction_sets(DType dtype) {
   static const cpu::Isa kBest = [] {
     cpu::Isa isa{};
     raise_if_failed(cpu::choose_isa(isa));
-    return std::min(isa, cpu::Isa::kAvx512);
+    return isa;
   }();
+  const cpu::Isa last = dtype == DType::kBFloat16 ? kBest : std::min(kBest, cpu::Isa::kAvx512);
   std::vector<const char*> names;
-  for (int level = 0; level <= static_cast<int>(kBest); ++level) {
+  for (int level = 0; level <= static_cast<int>(last); ++level) {
     names.push_back(cpu::name_of(static_cast<cpu::Isa>(level)));
   }
   return names;
@@ -104,12 +105,12 @@ double tolerance_of(DType dtype) {
   return dtype == DType::kBFloat16 ? 0x1p-8 : dtype == DType::kFloat16 ? 0x1p-11 : 5e-6;
 }
 
-void compare(const Bytes& output, const Data& expected) {
+void compare(const Bytes& output, const Data& expected, int roundings) {
   double largest = 0;
   for (const double value : expected.values) {
     if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
   }
-  const double tolerance = tolerance_of(expected.dtype) * largest;
+  const double tolerance = roundings * tolerance_of(expected.dtype) * largest;
   for (size_t i = 0; i < expected.values.size(); ++i) {
     const double got = decode(&output[i * size_of(expected.dtype)], expected.dtype);
     const double want = expected.values[i];
@@ -207,7 +208,7 @@ Value Trial::add_tail(Tail tail, int channel_axis, Value sums, Data& expected) {
   return sums;
 }
 
-void Trial::check(Value result, const Data& expected, const std::string& kernel) {
+void Trial::check(Value result, const Data& expected, const std::string& kernel, int roundings) {
   graph_.outputs.push_back({"y", result});
   const CompileOptions options;
   const ModelPtr model = Build({optimize({{{"forward", {graph_}}}}, options)}, options).load({});
@@ -220,12 +221,12 @@ void Trial::check(Value result, const Data& expected, const std::string& kernel)
     inputs.push_back(describe(data, storage.emplace_back(encode(data))));
   }
 
-  for (const char* isa : instruction_sets()) {
+  for (const char* isa : instruction_sets(expected.dtype)) {
     SCOPED_TRACE(isa);
     setenv(kIsaVariable, isa, 1);
     const Outcome alone = run(file, 1, inputs, expected);
     EXPECT_NE(alone.labels.find('\n' + kernel), std::string::npos) << "steps:" << alone.labels;
-    compare(alone.output, expected);
+    compare(alone.output, expected, roundings);
     EXPECT_TRUE(run(file, 5, inputs, expected).output == alone.output) << "five threads differ";
   }
   unsetenv(kIsaVariable);

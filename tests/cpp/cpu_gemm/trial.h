@@ -43,7 +43,7 @@ class Trial {
 
   // Also checks that a step's label starts with `kernel`, and that the number of threads changes
   // no bit of the result. NaN and infinity must be just where they are expected.
-  void check(Value result, const Data& expected, const std::string& kernel);
+  void check(Value result, const Data& expected, const std::string& kernel, int roundings = 1);
 
  private:
   Graph graph_;

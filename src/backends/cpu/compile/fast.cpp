@@ -33,7 +33,9 @@ std::vector<Step> select_matmul(const Operation& operation) {
   StepList list{operation.origin};
   Step step = kernel_step(operation, "matmul");
   TensorRef& a = step.inputs[0];
-  if (a.dtype != DType::kFloat32) a = list.dense_copy(a, DType::kFloat32);
+  if (a.dtype != DType::kFloat32 && !(has_pair_rows(a) && has_pair_rows(step.inputs[1]))) {
+    a = list.dense_copy(a, DType::kFloat32);
+  }
   step.inputs[1] = without_repeats(step.inputs[1]);
   list.add_with_epilogue(std::move(step));
   return std::move(list.steps);
@@ -50,7 +52,7 @@ LayoutRules layout_rules(const Node& node) {
   if (node.op == Op::kConv) return conv_layout_rules(node);
   const Ints order = identity_order(node.inputs[0].rank());
   if (node.op == Op::kAttention) return {};
-  const bool is_copied = node.inputs[0].dtype() != DType::kFloat32;
+  const bool is_copied = node.inputs[0].dtype() == DType::kFloat16;
   return {.inputs = {{order, is_copied ? Packing::kAny : Packing::kInner}},
           .outputs = {{order, Packing::kRows}}};
 }

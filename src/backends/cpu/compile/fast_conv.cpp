@@ -57,9 +57,9 @@ bool all_are(const Ints& values, int64_t value) {
   return std::all_of(values.begin(), values.end(), [&](int64_t each) { return each == value; });
 }
 
-// Whether the image goes through the stage_image kernel, which takes any layout.
-bool is_staged(DType dtype, const Size& channels, int64_t groups) {
-  return dtype != DType::kFloat32 || (groups == 1 && channels.hint() < kFewChannels);
+// Such an image goes through the stage_image kernel, which takes any layout.
+bool has_few_channels(const Size& channels, int64_t groups) {
+  return groups == 1 && channels.hint() < kFewChannels;
 }
 
 class ConvSelector {
@@ -77,8 +77,9 @@ class ConvSelector {
         groups_(operation.get(attr::kGroups)) {}
 
   std::vector<Step> select() && {
-    if (is_staged(image_.dtype, image_.size(kChannelAxis), groups_)) stage_image();
     flatten_weight();
+    const bool is_readable = image_.dtype == DType::kFloat32 || has_pairs();
+    if (!is_readable || has_few_channels(image_.size(kChannelAxis), groups_)) stage_image();
     step_.attributes = window_attributes();
     if (is_pointwise()) {
       step_.kernel = "matmul";
@@ -136,6 +137,11 @@ class ConvSelector {
   bool has_fixed_weight() const {
     return weight_.is_constant() && weight_.offset.is_constant() && is_static(weight_.shape) &&
            is_static(weight_.strides);
+  }
+
+  bool has_pairs() const {
+    return has_pair_rows(image_) && has_pair_rows(weight_) &&
+           is_multiple_of(image_.size(kChannelAxis), 2 * groups_);
   }
 
   bool is_planar() const {
@@ -200,7 +206,7 @@ class ConvSelector {
 LayoutRules conv_layout_rules(const Node& node) {
   const Value x = node.inputs[0];
   const Ints order = channels_last(x.rank());
-  const bool takes_any = is_staged(x.dtype(), x.size(1), node.get(attr::kGroups));
+  const bool takes_any = has_few_channels(x.size(1), node.get(attr::kGroups));
   return {.inputs = {{order, takes_any ? Packing::kAny : Packing::kInner}},
           .outputs = {{order, Packing::kRows}}};
 }

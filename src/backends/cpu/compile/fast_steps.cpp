@@ -147,6 +147,14 @@ std::optional<TensorRef> as_matrix(const TensorRef& tensor) {
                    {*pitch, tensor.stride(-1)}};
 }
 
+bool has_pair_rows(const TensorRef& tensor) {
+  for (int axis = 0; axis + 1 < tensor.rank(); ++axis) {
+    if (tensor.size(axis) != 1 && !is_multiple_of(tensor.stride(axis), 2)) return false;
+  }
+  return tensor.dtype == DType::kBFloat16 && tensor.stride(-1) == 1 &&
+         is_multiple_of(tensor.size(-1), 2) && is_multiple_of(tensor.offset, 2);
+}
+
 TensorRef StepList::dense_copy(const TensorRef& tensor, DType dtype) {
   TensorRef copy = temporary(dtype, tensor.shape);
   steps.push_back(kernel_step(Operation::copy(tensor, copy), "map"));

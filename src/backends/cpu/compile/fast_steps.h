@@ -22,6 +22,10 @@ struct StepList {
 // [every axis but the last, the last], if that needs no copy.
 std::optional<TensorRef> as_matrix(const TensorRef& tensor);
 
+// Whether a tensor is bfloat16 in whole pairs along its last axis. Where both factors are, the
+// kernels take the left one as it is.
+bool has_pair_rows(const TensorRef& tensor);
+
 std::vector<Step> select_conv(const Operation& operation);
 LayoutRules conv_layout_rules(const Node& node);
 

@@ -35,12 +35,12 @@ struct Settings {
 
 // How a call is cut into tasks. A task's rows are some queries of each of some heads of one group.
 struct Shapes {
-  Shapes(const Operands& operands, int threads)
+  Shapes(const Operands& operands, const Packer& packer, int threads)
       : heads(operands.input(0).shape[1]),
         group_heads(heads / operands.input(1).shape[1]),
         queries(operands.input(0).shape[2]),
         keys(operands.input(1).shape[2]),
-        depth(operands.input(0).shape[3]),
+        depth(operands.input(0).shape[3] / (packer.takes_pairs() ? 2 : 1)),
         width(operands.input(2).shape[3]),
         task_heads(queries <= kMinBlockQueries ? group_heads : 1),
         head_blocks(operands.input(0).shape[0] * heads / task_heads),
@@ -48,7 +48,7 @@ struct Shapes {
     const int64_t wanted = threads > 1 ? divide_up(threads * kTasksPerThread, head_blocks) : 1;
     query_blocks = std::max(divide_up(queries, kMaxBlockQueries),
                             std::min(wanted, queries / kMinBlockQueries));
-    block_queries = round_up_to(divide_up(queries, query_blocks), kTileRows);
+    block_queries = round_up_to(divide_up(queries, query_blocks), packer.multiplier().tile_rows);
     query_blocks = divide_up(queries, block_queries);
   }
 
@@ -56,7 +56,7 @@ struct Shapes {
   int64_t group_heads;
   int64_t queries;
   int64_t keys;
-  int64_t depth;  // of a query or a key
+  int64_t depth;  // of a query or a key, in words
   int64_t width;  // of a value
   int64_t task_heads;
   int64_t head_blocks;
@@ -67,7 +67,7 @@ struct Shapes {
 
 // Where a thread's arrays lie in its scratch, in floats.
 struct Workspace {
-  explicit Workspace(const Shapes& shapes)
+  Workspace(const Shapes& shapes, const Multiplier& multiplier)
       : query_pitch(round_up_to(shapes.depth, kLine)), sum_pitch(round_up_to(shapes.width, kLine)) {
     const int64_t rows = shapes.task_heads * shapes.block_queries;
     const auto take = [&](int64_t floats) {
@@ -80,7 +80,8 @@ struct Workspace {
     softmaxes = take(rows * sizeof(RunningSoftmax) / sizeof(float));
     keys = take(shapes.block_keys * shapes.depth);
     values = take(shapes.block_keys * sum_pitch);
-    scores = take(kTileRows * kScorePitch);
+    scores = take(multiplier.tile_rows * kScorePitch);
+    product = take(multiplier.workspace_floats);
     mask = take(kScorePitch);
   }
 
@@ -92,6 +93,7 @@ struct Workspace {
   int64_t keys;
   int64_t values;
   int64_t scores;
+  int64_t product;
   int64_t mask;
   int64_t size = 0;
 };
@@ -122,7 +124,7 @@ class Task {
       keys_ = std::min(shapes_.block_keys, end - key_);
       pack_keys_and_values();
       for (int64_t row = 0; row < rows_;) {
-        const int count = next_tile_rows(rows_ - row);
+        const int count = next_tile_rows(rows_ - row, packer_.multiplier().tile_rows);
         attend(row, count);
         row += count;
       }
@@ -138,6 +140,15 @@ class Task {
     return reinterpret_cast<RunningSoftmax*>(scratch_ + space_.softmaxes)[row];
   }
 
+  // Of the queries or the keys.
+  Tile words_of(int input, int64_t head) const {
+    const TensorView& tensor = operands_.input(input);
+    return head_of(packer_.takes_pairs() ? as_words(tensor) : tensor, batch_, head);
+  }
+  int64_t words_for(int64_t keys) const {
+    return packer_.takes_pairs() ? divide_up(keys, 2) : keys;
+  }
+
   // How many of the block's keys a row may see.
   int64_t visible_keys(int64_t row) const {
     if (!settings_.is_causal) return keys_;
@@ -146,58 +157,86 @@ class Task {
 
   void load_queries() const {
     for (int64_t head = 0; head < shapes_.task_heads && shapes_.depth > 0; ++head) {
-      packer_.copy(head_of(operands_.input(0), batch_, head_ + head).at(query_, 0),
+      packer_.copy(words_of(0, head_ + head).at(query_, 0),
                    {query(head * queries_), DType::kFloat32, space_.query_pitch}, queries_,
                    shapes_.depth);
     }
-    settings_.routines->scale(query(0), rows_ * space_.query_pitch, settings_.scale);
+    if (!packer_.takes_pairs()) {
+      settings_.routines->scale(query(0), rows_ * space_.query_pitch, settings_.scale);
+    }
     std::fill_n(sums(0), rows_ * space_.sum_pitch, 0.0F);
     std::fill_n(&softmax(0), rows_, RunningSoftmax{-std::numeric_limits<float>::infinity(), 0});
   }
 
   void pack_keys_and_values() const {
     const int64_t group = head_ / shapes_.group_heads;
-    const Tile keys = head_of(operands_.input(1), batch_, group).at(key_, 0);
+    const Tile keys = words_of(1, group).at(key_, 0);
     packer_.pack({keys.data, keys.dtype, keys.column_stride, keys.row_stride}, shapes_.depth, keys_,
                  key_panel_width_, scratch_ + space_.keys);
-    packer_.pack(head_of(operands_.input(2), batch_, group).at(key_, 0), keys_, shapes_.width,
-                 value_panel_width_, scratch_ + space_.values);
+    const Tile values = head_of(operands_.input(2), batch_, group).at(key_, 0);
+    if (packer_.takes_pairs()) return pack_value_pairs(values);
+    packer_.pack(values, keys_, shapes_.width, value_panel_width_, scratch_ + space_.values);
+  }
+
+  void pack_value_pairs(const Tile& values) const {
+    float* words = scratch_ + space_.values;
+    for (int64_t column = 0; column < shapes_.width; column += value_panel_width_) {
+      const int64_t width = std::min(value_panel_width_, shapes_.width - column);
+      const int64_t pitch = packer_.padded(width);
+      for (int64_t key = 0; key < keys_; key += 2, words += pitch) {
+        const auto* even = static_cast<const uint16_t*>(values.at(key, column).data);
+        const uint16_t* odd = key + 1 < keys_ ? even + values.row_stride : nullptr;
+        settings_.routines->pair_up(even, odd, width, words);
+      }
+    }
   }
 
   void attend(int64_t row, int count) const {
-    int64_t used = 0;
-    for (int index = 0; index < count; ++index) used = std::max(used, visible_keys(row + index));
+    int64_t used = visible_keys(row + count - 1);
+    if (shapes_.task_heads > 1) used = visible_keys(queries_ - 1);
     if (used == 0) return;
-    const auto multiply = packer_.multiplier().multiply[count - 1];
+    const auto multiply = packer_.multiplier().multiply;
 
-    const float* rows[kTileRows];
+    const float* rows[kAmxTileRows];
     for (int index = 0; index < count; ++index) rows[index] = query(row + index);
     multiply({.rows = rows,
+              .row_count = count,
               .depth = shapes_.depth,
               .panels = scratch_ + space_.keys,
               .panel_width = key_panel_width_,
               .panel_depth = shapes_.depth,
               .columns = std::min(round_up_to(used, key_panel_width_), packer_.padded(keys_)),
               .out = scores(0),
-              .out_pitch = kScorePitch});
+              .out_pitch = kScorePitch,
+              .workspace = scratch_ + space_.product});
 
     for (int index = 0; index < count; ++index) {
-      if (operands_.input_count() > 3) apply_mask(row + index, scores(index), used);
-      const float shrink = settings_.routines->weigh(scores(index), visible_keys(row + index), used,
-                                                     softmax(row + index));
-      if (key_ > 0) settings_.routines->scale(sums(row + index), shapes_.width, shrink);
+      weigh(row + index, scores(index), used);
       rows[index] = scores(index);
     }
 
     multiply({.rows = rows,
-              .depth = used,
+              .row_count = count,
+              .depth = words_for(used),
               .panels = scratch_ + space_.values,
               .panel_width = value_panel_width_,
-              .panel_depth = keys_,
+              .panel_depth = words_for(keys_),
               .columns = packer_.padded(shapes_.width),
               .out = sums(row),
               .out_pitch = space_.sum_pitch,
-              .finish = {.addend = sums(row), .addend_pitch = space_.sum_pitch}});
+              .finish = {.addend = sums(row), .addend_pitch = space_.sum_pitch},
+              .workspace = scratch_ + space_.product});
+  }
+
+  // Turns a row's scores into the words that weigh the values.
+  void weigh(int64_t row, float* scores, int64_t count) const {
+    const AttentionRoutines& routines = *settings_.routines;
+    // Scaling queries that are in pairs would round them again.
+    if (packer_.takes_pairs()) routines.scale(scores, count, settings_.scale);
+    if (operands_.input_count() > 3) apply_mask(row, scores, count);
+    const float shrink = routines.weigh(scores, visible_keys(row), count, softmax(row));
+    if (key_ > 0 && shrink != 1) routines.scale(sums(row), shapes_.width, shrink);
+    if (packer_.takes_pairs()) routines.narrow(scores, count);
   }
 
   void apply_mask(int64_t row, float* scores, int64_t count) const {
@@ -280,11 +319,17 @@ class Attention final : public Kernel {
   }
 
   Status run(const KernelCall& call) const override {
-    const Shapes shapes(call, call.pool.thread_count());
-    const Workspace workspace(shapes);
+    Settings settings = settings_;
+    const TensorView& v = call.input(2);
+    const bool has_pairs = has_pair_rows(call.input(0)) && has_pair_rows(call.input(1)) &&
+                           v.dtype == DType::kBFloat16 && v.strides[3] == 1 &&
+                           call.input(0).shape[3] <= kMaxTileDepth;
+    settings.packer = Packer(settings.packer.isa(), has_pairs);
+    const Shapes shapes(call, settings.packer, call.pool.thread_count());
+    const Workspace workspace(shapes, settings.packer.multiplier());
     INGOT_TRY(call.scratch.reserve(workspace.size * sizeof(float)));
     call.pool.for_each(shapes.head_blocks * shapes.query_blocks, [&](int64_t index, int thread) {
-      Task(settings_, call, shapes, workspace, call.scratch.of_thread<float>(thread), index).run();
+      Task(settings, call, shapes, workspace, call.scratch.of_thread<float>(thread), index).run();
     });
     return {};
   }

@@ -9,6 +9,8 @@
 namespace ingot::cpu {
 namespace {
 
+alignas(64) constexpr float kZeros[kMaxTileDepth] = {};
+
 // A place in an image or in a window, which steps through it in row-major order.
 struct Position {
   int64_t batch = 0;
@@ -37,12 +39,11 @@ struct Position {
 
 class ImageFactors final : public Factors {
  public:
-  ImageFactors(const ConvWindow& window, const Operands& operands)
+  ImageFactors(const ConvWindow& window, const FactorViews& views, const TensorView& result)
       : window_(window),
-        image_(operands.input(0)),
-        weight_(operands.input(1)),
-        pixels_{0, operands.output().shape[kDepthAxis], operands.output().shape[kHeightAxis],
-                operands.output().shape[kWidthAxis]},
+        image_(views.left),
+        weight_(views.right),
+        pixels_{0, result.shape[kDepthAxis], result.shape[kHeightAxis], result.shape[kWidthAxis]},
         taps_{0, window.depth.taps, window.height.taps, window.width.taps},
         depth_(image_.shape[kChannelAxis] / window.groups) {
     if (has_unbroken_lines()) {
@@ -53,10 +54,9 @@ class ImageFactors final : public Factors {
 
   int64_t segments() const { return taps_.z * taps_.y * taps_.x; }
   int64_t depth() const { return depth_; }
-  void set_zeros(const float* zeros) { zeros_ = zeros; }
 
-  void locate(int64_t group, int64_t row, int count, const Chunk& chunk,
-              const float** rows) const override {
+  void locate(int64_t group, int64_t row, int count, const Chunk& chunk, const float** rows,
+              int pitch) const override {
     const float* data = static_cast<const float*>(image_.data) + group * depth_ + chunk.offset;
     const Position first_tap = Position::of(chunk.first_segment, taps_);
     Position pixel = Position::of(row, pixels_);
@@ -67,9 +67,9 @@ class ImageFactors final : public Factors {
       Position tap = first_tap;
       for (int64_t segment = 0; segment < chunk.segments; ++segment, tap.advance(taps_)) {
         const float* first = source(data, pixel, tap);
-        const int64_t apart = first == zeros_ ? 0 : step;
+        const int64_t apart = first == kZeros ? 0 : step;
         for (int index = 0; index < count; ++index) {
-          rows[segment * kTileRows + index] = first + index * apart;
+          rows[segment * pitch + index] = first + index * apart;
         }
       }
       return;
@@ -77,7 +77,7 @@ class ImageFactors final : public Factors {
     for (int index = 0; index < count; ++index, pixel.advance(pixels_)) {
       Position tap = first_tap;
       for (int64_t segment = 0; segment < chunk.segments; ++segment, tap.advance(taps_)) {
-        rows[segment * kTileRows + index] = source(data, pixel, tap);
+        rows[segment * pitch + index] = source(data, pixel, tap);
       }
     }
   }
@@ -101,7 +101,7 @@ class ImageFactors final : public Factors {
     const int64_t x = window_.width.source(pixel.x, tap.x);
     if (!is_within(z, image_.shape[kDepthAxis]) || !is_within(y, image_.shape[kHeightAxis]) ||
         !is_within(x, image_.shape[kWidthAxis])) {
-      return zeros_;
+      return kZeros;
     }
     return data + pixel.batch * image_.strides[kBatchAxis] + z * image_.strides[kDepthAxis] +
            y * image_.strides[kHeightAxis] + x * image_.strides[kWidthAxis];
@@ -113,7 +113,6 @@ class ImageFactors final : public Factors {
   Position pixels_;
   Position taps_;
   int64_t depth_;
-  const float* zeros_ = nullptr;
 };
 
 class Conv final : public Kernel {
@@ -121,19 +120,24 @@ class Conv final : public Kernel {
   Status prepare(const KernelSetup& setup) override {
     INGOT_TRY(window_.read(setup.step.attributes()));
     INGOT_TRY(epilogue_.prepare(setup));
-    packer_ = Packer(setup.isa);
+    packer_ = Packer(setup.isa, setup.typical.input(0).dtype == DType::kBFloat16);
     if (!setup.is_constant(1)) return {};
     const int64_t columns = setup.typical.input(1).shape[0] / window_.groups;
     return packer_.pack_weight(setup, 1, window_.groups, packer_.panel_width(columns), panels_);
   }
 
   bool suits(const Operands& operands) const override {
-    return window_.suits(operands) && epilogue_.suits(operands);
+    const TensorView& x = operands.input(0);
+    return window_.suits(operands) && are_factors(x, operands.input(1)) &&
+           epilogue_.suits(operands) &&
+           (x.dtype == DType::kFloat32 || x.shape[kChannelAxis] / window_.groups % 2 == 0);
   }
 
   Status run(const KernelCall& call) const override {
-    const TensorView& weight = call.input(1);
-    ImageFactors factors(window_, call);
+    FactorViews views;
+    INGOT_TRY(views.read(call, packer_, panels_ != nullptr));
+    const TensorView& weight = views.right;
+    const ImageFactors factors(window_, views, call.output());
     const int64_t columns = weight.shape[0] / window_.groups;
     const Gemm gemm = {.batches = window_.groups,
                        .rows = call.output().element_count() / weight.shape[0],
@@ -143,9 +147,6 @@ class Conv final : public Kernel {
                        .batch_columns = columns,
                        .panels = panels_,
                        .batch_floats = packer_.padded(columns) * weight.shape[1]};
-    INGOT_TRY(call.scratch.reserve(gemm_scratch_bytes(gemm, packer_), gemm.depth * sizeof(float)));
-    std::fill_n(call.scratch.shared<float>(), gemm.depth, 0.0F);
-    factors.set_zeros(call.scratch.shared<float>());
     run_gemm(gemm, factors, packer_, Destination(epilogue_, call), call);
     return {};
   }

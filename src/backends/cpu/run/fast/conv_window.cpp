@@ -1,8 +1,5 @@
 #include "backends/cpu/run/fast/conv_window.h"
 
-#include "backends/cpu/run/fast/epilogue.h"
-#include "backends/cpu/run/fast/panels.h"
-
 namespace ingot::cpu {
 namespace {
 
@@ -40,8 +37,7 @@ bool ConvWindow::suits(const Operands& operands) const {
   const TensorView& result = operands.output();
   if (x.rank != kImageRank || weight.rank != 2 || result.rank != kImageRank) return false;
   const int64_t channels = x.shape[kChannelAxis];
-  return has_float_rows(x) && widens_to_float(weight.dtype) &&
-         x.shape[kBatchAxis] == result.shape[kBatchAxis] && channels % groups == 0 &&
+  return x.shape[kBatchAxis] == result.shape[kBatchAxis] && channels % groups == 0 &&
          weight.shape[0] % groups == 0 && weight.shape[0] == result.shape[kChannelAxis] &&
          weight.shape[1] % taps() == 0 && weight.shape[1] / taps() == channels / groups;
 }

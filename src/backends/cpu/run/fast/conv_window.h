@@ -1,6 +1,6 @@
 // What the convolution kernels have in common.
 //
-// Their operands are (x [N, D, H, W, C] in float32, weight [O, taps * C / groups], epilogue...) and
+// Their operands are (x [N, D, H, W, C], weight [O, taps * C / groups], epilogue...) and
 // their result is [N, D, H, W, O]. For two spatial axes D is one.
 #pragma once
 
@@ -34,7 +34,7 @@ struct ConvWindow {
 
   Status read(const AttributesView& attributes);
   int64_t taps() const { return depth.taps * height.taps * width.taps; }
-  // Checks a step's own operands.
+  // Checks the shapes of a step's own operands.
   bool suits(const Operands& operands) const;
 };
 

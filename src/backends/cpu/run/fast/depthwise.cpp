@@ -32,8 +32,8 @@ class Depthwise final : public Kernel {
   bool suits(const Operands& operands) const override {
     const TensorView& x = operands.input(0);
     const TensorView& result = operands.output();
-    return window_.suits(operands) && epilogue_.suits(operands) && window_.depth.taps == 1 &&
-           x.shape[kDepthAxis] == 1 && result.shape[kDepthAxis] == 1 &&
+    return window_.suits(operands) && has_float_rows(x) && epilogue_.suits(operands) &&
+           window_.depth.taps == 1 && x.shape[kDepthAxis] == 1 && result.shape[kDepthAxis] == 1 &&
            x.shape[kChannelAxis] == window_.groups && result.shape[kChannelAxis] == window_.groups;
   }
 

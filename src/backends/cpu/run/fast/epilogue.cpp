@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "backends/cpu/run/fast/panels.h"
+
 namespace ingot::cpu {
 namespace {
 
@@ -34,12 +36,6 @@ bool as_matrix(const TensorView& tensor, Tile& matrix) {
     rows *= tensor.shape[axis];
   }
   return true;
-}
-
-bool has_float_rows(const TensorView& tensor) {
-  if (tensor.dtype != DType::kFloat32 || tensor.rank == 0) return false;
-  const int last = tensor.rank - 1;
-  return tensor.strides[last] == 1 || tensor.shape[last] == 1 || tensor.element_count() == 0;
 }
 
 Status Epilogue::prepare(const KernelSetup& setup) {

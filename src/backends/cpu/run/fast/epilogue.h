@@ -14,9 +14,6 @@ namespace ingot::cpu {
 // Sees a tensor as [every axis but the last, the last], if its strides allow.
 bool as_matrix(const TensorView& tensor, Tile& matrix);
 
-// Whether the last axis is contiguous float32.
-bool has_float_rows(const TensorView& tensor);
-
 class Epilogue {
  public:
   Status prepare(const KernelSetup& setup);

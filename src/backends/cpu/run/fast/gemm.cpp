@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "backends/cpu/run/kernels/elementwise.h"
+
 namespace ingot::cpu {
 namespace {
 inline int64_t knob(const char* n, int64_t d) {
@@ -13,7 +15,7 @@ inline int64_t knob(const char* n, int64_t d) {
   return v ? atol(v) : d;
 }
 
-const int64_t kMaxChunkDepth = knob("KC", 1024);
+const int64_t kKC = knob("KC", 1024);
 const int64_t kBlockScale = knob("BS", 100);
 const int64_t kPf = knob("PF", 1);
 const int64_t kMaxBlockRows = knob("MC", 384);
@@ -24,20 +26,25 @@ const int64_t kTasksPerThread = knob("TPT", 8);
 // Multiplications that are worth handing to another thread.
 constexpr int64_t kMinTaskWork = 1 << 16;
 
+// Words in a cache line.
+constexpr int64_t kPieceGrain = 16;
+
 // How the sum is cut up. It depends on the shape alone, so results do not vary with the threads.
 class Chunks {
  public:
-  explicit Chunks(const Gemm& gemm) : segments_(gemm.segments), depth_(gemm.depth) {
+  Chunks(const Gemm& gemm, const Multiplier& multiplier)
+      : segments_(gemm.segments), depth_(gemm.depth) {
     const int64_t depth = std::max<int64_t>(depth_, 1);
-    piece_depth_ = round_up_to(even_piece(depth, kMaxChunkDepth), kPrefetchInterval);
+    const int64_t most = std::min(kKC, multiplier.tile_depth);
+    piece_depth_ = round_up_to(even_piece(depth, most), kPieceGrain);
     pieces_ = divide_up(depth, piece_depth_);
-    const int64_t fitting = std::clamp<int64_t>(kMaxChunkDepth / depth, 1, Chunk::kMaxSegments);
+    const int64_t fitting = std::clamp<int64_t>(most / depth, 1, Chunk::kMaxSegments);
     chunk_segments_ = even_piece(segments_, fitting);
     count_ = divide_up(segments_, chunk_segments_) * pieces_;
   }
 
   int64_t count() const { return count_; }
-  int64_t largest() const { return chunk_segments_ * piece_depth_; }
+  int64_t largest() const { return chunk_segments_ * std::min(piece_depth_, depth_); }
   int64_t first_step(const Chunk& chunk) const {
     return chunk.first_segment * depth_ + chunk.offset;
   }
@@ -61,7 +68,8 @@ class Chunks {
 // The most panels in a block.
 int64_t fitting_panels(const Gemm& gemm, const Packer& packer) {
   const int64_t width = packer.panel_width(gemm.columns);
-  const int64_t panel_bytes = Chunks(gemm).largest() * width * sizeof(float);
+  const int64_t panel_bytes =
+      std::max<int64_t>(Chunks(gemm, packer.multiplier()).largest(), 1) * width * sizeof(float);
   return std::clamp<int64_t>(packer.multiplier().block_bytes * kBlockScale / 100 / panel_bytes, 1,
                              divide_up(gemm.columns, width));
 }
@@ -81,7 +89,8 @@ class Blocks {
       : gemm_(gemm),
         panel_width_(packer.panel_width(gemm.columns)),
         panels_(divide_up(gemm.columns, panel_width_)),
-        tiles_(divide_up(gemm.rows, kTileRows)),
+        tile_rows_(packer.multiplier().tile_rows),
+        tiles_(divide_up(gemm.rows, tile_rows_)),
         // Neighbouring tasks go to one thread, so each thread reads only its share of the larger
         // factor.
         shares_out_rows_(gemm.rows > gemm.columns),
@@ -96,7 +105,7 @@ class Blocks {
     const int64_t min_rows = gemm.panels != nullptr ? kMinBlockRows : 2 * kMinBlockRows;
     split(std::min(worthwhile, divide_up(threads * kTasksPerThread, gemm.batches)), min_rows,
           threads);
-    split(std::min(worthwhile, divide_up(threads, gemm.batches)), kTileRows, threads);
+    split(std::min(worthwhile, divide_up(threads, gemm.batches)), tile_rows_, threads);
   }
 
   int64_t count() const { return gemm_.batches * row_blocks_ * column_blocks_; }
@@ -132,8 +141,9 @@ class Blocks {
 
   int64_t row_at(int64_t index) const {
     // Where blocks are short, whole tiles would leave them uneven.
-    if (tiles_ < 16 * row_blocks_) return gemm_.rows * index / row_blocks_;
-    return std::min(tiles_ * index / row_blocks_ * kTileRows, gemm_.rows);
+    if (tile_rows_ == kTileRows && tiles_ < 16 * row_blocks_)
+      return gemm_.rows * index / row_blocks_;
+    return std::min(tiles_ * index / row_blocks_ * tile_rows_, gemm_.rows);
   }
   int64_t column_at(int64_t index) const {
     return std::min(panels_ * index / column_blocks_ * panel_width_, gemm_.columns);
@@ -142,6 +152,7 @@ class Blocks {
   const Gemm& gemm_;
   int64_t panel_width_;
   int64_t panels_;
+  int64_t tile_rows_;
   int64_t tiles_;
   bool shares_out_rows_;
   int64_t row_blocks_;
@@ -162,7 +173,7 @@ class GemmRun {
         factors_(factors),
         packer_(packer),
         destination_(destination),
-        chunks_(gemm),
+        chunks_(gemm, packer.multiplier()),
         blocks_(gemm, packer, threads) {}
 
   int64_t task_count() const { return blocks_.count(); }
@@ -175,17 +186,19 @@ class GemmRun {
                              .depth = chunk.depth,
                              .panel_width = blocks_.panel_width(),
                              .columns = block.columns,
-                             .out_pitch = destination_.pitch()};
+                             .out_pitch = destination_.pitch(),
+                             .workspace = scratch};
       if (gemm_.panels != nullptr) {
         product.panels = panels_of(block);
         product.panel_depth = gemm_.segments * gemm_.depth;
         product.first_step = chunks_.first_step(chunk);
         sweep(block, index, kPf ? look_ahead(task, block, index) : Lookahead{}, product);
       } else {
-        product.panels = scratch;
+        float* panels = scratch + packer_.multiplier().workspace_floats;
+        product.panels = panels;
         product.panel_depth = chunk.segments * chunk.depth;
         packer_.pack(factors_.right(block.batch).at(chunks_.first_step(chunk), block.column),
-                     product.panel_depth, block.columns, product.panel_width, scratch);
+                     product.panel_depth, block.columns, product.panel_width, panels);
         sweep(block, index, {}, product);
       }
     }
@@ -219,19 +232,21 @@ class GemmRun {
     const Chunk chunk = chunks_[index];
     const bool is_last = index + 1 == chunks_.count();
     const int64_t intervals = chunk.segments * (chunk.depth / kPrefetchInterval);
-    const int64_t all_intervals = intervals * divide_up(block.rows, kTileRows);
+    const Multiplier& multiplier = packer_.multiplier();
+    const int64_t all_intervals = intervals * divide_up(block.rows, multiplier.tile_rows);
     product.prefetch = reinterpret_cast<const char*>(lookahead.start);
     product.prefetch_step =
         intervals > 0 ? divide_up(lookahead.floats * sizeof(float), all_intervals) : 0;
 
-    const float* rows[Chunk::kMaxSegments * kTileRows];
+    const float* rows[Chunk::kMaxSegments * kAmxTileRows];
     product.rows = rows;
     const int64_t first_row = block.batch * gemm_.batch_rows + block.row;
     const int64_t column = block.batch * gemm_.batch_columns + block.column;
     int64_t delivered = 0;
     for (int64_t done = 0; done < block.rows;) {
-      const int count = next_tile_rows(block.rows - done);
-      factors_.locate(block.batch, block.row + done, count, chunk, rows);
+      const int count = next_tile_rows(block.rows - done, multiplier.tile_rows);
+      factors_.locate(block.batch, block.row + done, count, chunk, rows, multiplier.tile_rows);
+      product.row_count = count;
       product.out = destination_.sums(first_row + done, column);
       product.finish = destination_.finish(first_row + done, column);
       product.finish.clamps &= is_last;
@@ -240,7 +255,7 @@ class GemmRun {
         product.finish.addend = product.out;
         product.finish.addend_pitch = product.out_pitch;
       }
-      packer_.multiplier().multiply[count - 1](product);
+      multiplier.multiply(product);
       product.prefetch += product.prefetch_step * intervals;
 
       done += count;
@@ -263,10 +278,30 @@ class GemmRun {
 
 }  // namespace
 
-size_t gemm_scratch_bytes(const Gemm& gemm, const Packer& packer) {
-  if (gemm.panels != nullptr) return 0;
-  return fitting_panels(gemm, packer) * packer.panel_width(gemm.columns) * Chunks(gemm).largest() *
-         sizeof(float);
+bool are_factors(const TensorView& left, const TensorView& right) {
+  return (has_float_rows(left) && widens_to_float(right.dtype)) ||
+         (has_pair_rows(left) && has_pair_rows(right));
+}
+
+Status FactorViews::read(const KernelCall& call, const Packer& packer, bool is_packed) {
+  left = packer.takes_pairs() ? as_words(call.input(0)) : call.input(0);
+  right = packer.takes_pairs() ? as_words(call.input(1)) : call.input(1);
+  const Multiplier& multiplier = packer.multiplier();
+  const bool widens = left.dtype != DType::kFloat32;
+  INGOT_TRY(call.scratch.reserve(
+      multiplier.workspace_floats * sizeof(float) + (is_packed ? 0 : multiplier.block_bytes),
+      widens ? left.element_count() * sizeof(float) : 0));
+  if (!widens) return {};
+
+  left.data = call.scratch.shared<float>();
+  left.dtype = DType::kFloat32;
+  int64_t stride = 1;
+  for (int axis = left.rank - 1; axis >= 0; --axis) {
+    left.strides[axis] = stride;
+    stride *= left.shape[axis];
+  }
+  copy_tensor(call.input(0), left, call.pool, packer.isa());
+  return {};
 }
 
 void run_gemm(const Gemm& gemm, const Factors& factors, const Packer& packer,

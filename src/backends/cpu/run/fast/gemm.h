@@ -19,9 +19,9 @@ struct Chunk {
 // Where the numbers are. This is all that a convolution and a matmul differ in.
 class Factors {
  public:
-  // Fills in TileProduct::rows for `count` rows of the left factor.
-  virtual void locate(int64_t batch, int64_t row, int count, const Chunk& chunk,
-                      const float** rows) const = 0;
+  // Fills in TileProduct::rows for `count` rows of the left factor, with segments `pitch` apart.
+  virtual void locate(int64_t batch, int64_t row, int count, const Chunk& chunk, const float** rows,
+                      int pitch) const = 0;
   // The right factor as [segments * depth, columns]. Not asked for if it was packed at load.
   virtual Tile right(int64_t batch) const = 0;
 
@@ -45,8 +45,17 @@ struct Gemm {
   int64_t batch_floats = 0;
 };
 
-// The scratch that each thread needs. The caller reserves it, along with any that Factors uses.
-size_t gemm_scratch_bytes(const Gemm& gemm, const Packer& packer);
+// Whether a step's own two inputs are float32 and anything that widens to it, or both in pairs.
+bool are_factors(const TensorView& left, const TensorView& right);
+
+// Those two inputs in the words that a Packer's multiplier takes.
+struct FactorViews {
+  TensorView left;
+  TensorView right;
+
+  // Reserves the scratch that run_gemm needs, and widens a left factor into it if need be.
+  Status read(const KernelCall& call, const Packer& packer, bool is_packed);
+};
 
 void run_gemm(const Gemm& gemm, const Factors& factors, const Packer& packer,
               const Destination& destination, const KernelCall& call);

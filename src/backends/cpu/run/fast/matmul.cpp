@@ -1,4 +1,4 @@
-// (a [..., M, K] in float32, b [..., N, K] or [N, K], epilogue...) -> [..., M, N]
+// (a [..., M, K], b [..., N, K] or [N, K], epilogue...) -> [..., M, N]
 #include <algorithm>
 
 #include "backends/cpu/run/fast/gemm.h"
@@ -25,8 +25,8 @@ class MatrixFactors final : public Factors {
 
   bool is_one_product() const { return is_one_product_; }
 
-  void locate(int64_t batch, int64_t row, int count, const Chunk& chunk,
-              const float** rows) const override {
+  void locate(int64_t batch, int64_t row, int count, const Chunk& chunk, const float** rows,
+              int /*pitch*/) const override {
     const Tile a = is_one_product_ ? all_rows_ : matrix_in_batch(a_, batch);
     const float* first = static_cast<const float*>(a.data) + row * a.row_stride + chunk.offset;
     for (int index = 0; index < count; ++index) rows[index] = first + index * a.row_stride;
@@ -48,7 +48,7 @@ class MatMul final : public Kernel {
  public:
   Status prepare(const KernelSetup& setup) override {
     INGOT_TRY(epilogue_.prepare(setup));
-    packer_ = Packer(setup.isa);
+    packer_ = Packer(setup.isa, setup.typical.input(0).dtype == DType::kBFloat16);
     const TensorView& b = setup.typical.input(1);
     if (b.rank != 2 || !setup.is_constant(1)) return {};
     return packer_.pack_weight(setup, 1, 1, packer_.panel_width(b.shape[0]), panels_);
@@ -60,17 +60,18 @@ class MatMul final : public Kernel {
     const TensorView& result = operands.output();
     const int rank = a.rank;
     if (rank < 2 || result.rank != rank || (b.rank != 2 && b.rank != rank)) return false;
-    return has_float_rows(a) && widens_to_float(b.dtype) &&
-           std::equal(a.shape, a.shape + rank - 1, result.shape) &&
+    return are_factors(a, b) && std::equal(a.shape, a.shape + rank - 1, result.shape) &&
            std::equal(b.shape, b.shape + b.rank - 2, a.shape) &&
            b.shape[b.rank - 2] == result.shape[rank - 1] &&
            b.shape[b.rank - 1] == a.shape[rank - 1] && epilogue_.suits(operands);
   }
 
   Status run(const KernelCall& call) const override {
-    const TensorView& a = call.input(0);
+    FactorViews views;
+    INGOT_TRY(views.read(call, packer_, panels_ != nullptr));
+    const TensorView& a = views.left;
     const TensorView& result = call.output();
-    const MatrixFactors factors(a, call.input(1));
+    const MatrixFactors factors(a, views.right);
     const int64_t columns = result.shape[a.rank - 1];
     const int64_t all_rows = result.element_count() / columns;
     const int64_t rows = factors.is_one_product() ? all_rows : a.shape[a.rank - 2];
@@ -80,7 +81,7 @@ class MatMul final : public Kernel {
                        .depth = a.shape[a.rank - 1],
                        .batch_rows = rows,
                        .panels = panels_};
-    INGOT_TRY(call.scratch.reserve(gemm_scratch_bytes(gemm, packer_)));
+
     run_gemm(gemm, factors, packer_, Destination(epilogue_, call), call);
     return {};
   }

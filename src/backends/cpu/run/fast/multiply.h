@@ -2,7 +2,10 @@
 //
 // The left factor is read where it lies, one number at a time. The right one is packed into panels:
 // each holds `panel_width` columns, row after row, and the last is only as many vectors wide as it
-// needs. Another number format needs a routine with these arguments and a packing of its own.
+// needs.
+//
+// A "number" is any 32-bit word, though typed as a float. Where the processor has dot products of
+// bfloat16, it is a pair of those, neighbours along the sum; four bytes would do as well.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +17,9 @@ namespace ingot::cpu {
 // Six rows of two vectors fill AVX2's registers and six of four AVX-512's, while the rows'
 // addresses still fit the general registers.
 inline constexpr int kTileRows = 6;
+inline constexpr int kAmxTileRows = 32;
+// The longest sum that one call is given.
+inline constexpr int kMaxTileDepth = 1024;
 // Steps of the sum between one prefetch and the next.
 inline constexpr int kPrefetchInterval = 4;
 
@@ -29,8 +35,9 @@ struct Finish {
 
 struct TileProduct {
   // A row of the left factor is `segments` runs of `depth` numbers, such as one for each tap of a
-  // convolution. Run s of row r starts at rows[s * kTileRows + r].
+  // convolution. Run s of row r starts at rows[s * Multiplier::tile_rows + r].
   const float* const* rows = nullptr;
+  int64_t row_count = 0;
   int64_t segments = 1;
   int64_t depth = 0;
 
@@ -47,15 +54,25 @@ struct TileProduct {
   // Panels to draw into the second-level cache meanwhile, by so many bytes an interval.
   const char* prefetch = nullptr;
   int64_t prefetch_step = 0;
+
+  float* workspace = nullptr;
 };
 
 struct Multiplier {
   int lanes = 0;
-  int panel_vectors = 0;    // at most
+  int panel_vectors = 0;  // these three at most
+  int tile_rows = 0;
+  int64_t tile_depth = 0;
   int64_t block_bytes = 0;  // of panels, that may be counted on to stay in the second-level cache
-  void (*multiply[kTileRows])(const TileProduct&) = {};  // by the number of rows, less one
+  int64_t workspace_floats = 0;
+  void (*multiply)(const TileProduct&) = nullptr;
 };
 
 INGOT_DECLARE_PER_ISA(extern const Multiplier kMultiplier)
+
+namespace avx512 {
+extern const Multiplier kPairMultiplier;  // needs Isa::kAvx512Bf16
+extern const Multiplier kAmxMultiplier;
+}  // namespace avx512
 
 }  // namespace ingot::cpu

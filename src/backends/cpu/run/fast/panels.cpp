@@ -4,6 +4,40 @@
 
 namespace ingot::cpu {
 
+bool has_float_rows(const TensorView& tensor) {
+  if (tensor.dtype != DType::kFloat32 || tensor.rank == 0) return false;
+  const int last = tensor.rank - 1;
+  return tensor.strides[last] == 1 || tensor.shape[last] == 1 || tensor.element_count() == 0;
+}
+
+bool has_pair_rows(const TensorView& tensor) {
+  const int last = tensor.rank - 1;
+  if (tensor.dtype != DType::kBFloat16 || last < 0 || tensor.shape[last] % 2 != 0) return false;
+  if (tensor.element_count() == 0) return true;
+  for (int axis = 0; axis < last; ++axis) {
+    if (tensor.shape[axis] != 1 && tensor.strides[axis] % 2 != 0) return false;
+  }
+  return tensor.strides[last] == 1;
+}
+
+TensorView as_words(TensorView tensor) {
+  tensor.dtype = DType::kFloat32;
+  tensor.shape[tensor.rank - 1] /= 2;
+  for (int axis = 0; axis + 1 < tensor.rank; ++axis) tensor.strides[axis] /= 2;
+  return tensor;
+}
+
+Packer::Packer(Isa isa, [[maybe_unused]] bool has_pairs)
+    : isa_(isa),
+      multiplier_(&INGOT_FOR_ISA(isa, kMultiplier)),
+      copy_(INGOT_FOR_ISA(isa, copy_tile)) {
+#if defined(__x86_64__)
+  takes_pairs_ = has_pairs && isa >= Isa::kAvx512Bf16;
+  if (takes_pairs_)
+    multiplier_ = isa == Isa::kAmx ? &avx512::kAmxMultiplier : &avx512::kPairMultiplier;
+#endif
+}
+
 int64_t Packer::panel_width(int64_t columns) const {
   const int64_t vectors = std::max<int64_t>(divide_up(columns, multiplier_->lanes), 1);
   return even_piece(vectors, multiplier_->panel_vectors) * multiplier_->lanes;
@@ -24,10 +58,12 @@ void Packer::pack(const Tile& matrix, int64_t depth, int64_t columns, int64_t pa
 
 Status Packer::pack_weight(const KernelSetup& setup, int input, int64_t groups, int64_t panel_width,
                            const float*& panels) const {
-  const TensorView& weight = setup.typical.input(input);
-  if (weight.rank != 2 || !widens_to_float(weight.dtype) || weight.shape[0] % groups != 0) {
+  TensorView weight = setup.typical.input(input);
+  if (weight.rank != 2 || !widens_to_float(weight.dtype) || weight.shape[0] % groups != 0 ||
+      (takes_pairs_ && !has_pair_rows(weight))) {
     return malformed_step();
   }
+  if (takes_pairs_) weight = as_words(weight);
   const int64_t columns = weight.shape[0] / groups;
   const int64_t depth = weight.shape[1];
   const int64_t group_floats = padded(columns) * depth;
@@ -35,7 +71,8 @@ Status Packer::pack_weight(const KernelSetup& setup, int input, int64_t groups, 
 
   void* memory = nullptr;
   bool is_new = false;
-  INGOT_TRY(setup.packed_weight(input, format_key(WeightFormat::kPanels, panel_width, groups),
+  const WeightFormat format = takes_pairs_ ? WeightFormat::kPairPanels : WeightFormat::kPanels;
+  INGOT_TRY(setup.packed_weight(input, format_key(format, panel_width, groups),
                                 groups * group_floats * sizeof(float), memory, is_new));
   panels = static_cast<const float*>(memory);
   if (!is_new) return {};

@@ -1,6 +1,7 @@
 // Packing for the right factor of a product, and the arithmetic of cutting work into pieces.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "backends/cpu/run/fast/multiply.h"
@@ -21,7 +22,8 @@ constexpr int64_t even_piece(int64_t total, int64_t limit) {
 
 // Rows in the next tile when `left` remain. The last tiles share theirs, since one of fewer than
 // five rows has too few independent sums to keep the processor busy.
-constexpr int next_tile_rows(int64_t left) {
+constexpr int next_tile_rows(int64_t left, int most) {
+  if (most != kTileRows) return static_cast<int>(std::min<int64_t>(left, most));
   if (left <= kTileRows) return static_cast<int>(left);
   if (left <= 8) return 4;
   const int64_t missing = round_up_to(left, kTileRows) - left;
@@ -29,7 +31,7 @@ constexpr int next_tile_rows(int64_t left) {
 }
 
 // Names a layout of packed weights, for KernelSetup::packed_weight.
-enum class WeightFormat : uint8_t { kPanels = 1, kWinograd };
+enum class WeightFormat : uint8_t { kPanels = 1, kPairPanels, kWinograd };
 
 constexpr uint64_t format_key(WeightFormat format, uint64_t width, uint64_t variant) {
   return variant << 24 | width << 8 | static_cast<uint64_t>(format);
@@ -40,12 +42,21 @@ constexpr bool widens_to_float(DType dtype) {
   return compute_type(dtype) == DType::kFloat32;
 }
 
+// Whether the last axis is contiguous float32.
+bool has_float_rows(const TensorView& tensor);
+// Whether a tensor is bfloat16 in whole pairs, which are neighbours along its last axis.
+bool has_pair_rows(const TensorView& tensor);
+// Such a tensor with each pair as one float32 word.
+TensorView as_words(TensorView tensor);
+
+// Chooses a Multiplier, and packs for it.
 class Packer {
  public:
   Packer() = default;
-  explicit Packer(Isa isa)
-      : multiplier_(&INGOT_FOR_ISA(isa, kMultiplier)), copy_(INGOT_FOR_ISA(isa, copy_tile)) {}
+  explicit Packer(Isa isa, bool has_pairs = false);
 
+  Isa isa() const { return isa_; }
+  bool takes_pairs() const { return takes_pairs_; }
   const Multiplier& multiplier() const { return *multiplier_; }
   void copy(const Tile& from, const Tile& to, int64_t rows, int64_t columns) const {
     copy_(from, to, rows, columns);
@@ -64,6 +75,8 @@ class Packer {
                      const float*& panels) const;
 
  private:
+  Isa isa_ = Isa::kPortable;
+  bool takes_pairs_ = false;
   const Multiplier* multiplier_ = nullptr;
   CopyTile copy_ = nullptr;
 };

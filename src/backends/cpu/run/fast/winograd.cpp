@@ -169,10 +169,11 @@ class WinogradRun {
   void multiply_point(const float* inputs, int64_t count, float* sums, const float** rows,
                       TileProduct& product) const {
     for (int64_t done = 0; done < count;) {
-      const int tile_rows = next_tile_rows(count - done);
+      const int tile_rows = next_tile_rows(count - done, kTileRows);
+      product.row_count = tile_rows;
       for (int row = 0; row < tile_rows; ++row) rows[row] = inputs + (done + row) * input_square_;
       product.out = sums + done * sum_square_;
-      method_.packer.multiplier().multiply[tile_rows - 1](product);
+      method_.packer.multiplier().multiply(product);
       product.prefetch += product.prefetch_step * (product.depth / kPrefetchInterval);
       done += tile_rows;
     }
@@ -270,8 +271,9 @@ class Winograd final : public Kernel {
   }
 
   bool suits(const Operands& operands) const override {
-    return method_.window.suits(operands) && epilogue_.suits(operands) &&
-           operands.input(0).shape[kDepthAxis] == 1 && operands.output().shape[kDepthAxis] == 1;
+    return method_.window.suits(operands) && has_float_rows(operands.input(0)) &&
+           epilogue_.suits(operands) && operands.input(0).shape[kDepthAxis] == 1 &&
+           operands.output().shape[kDepthAxis] == 1;
   }
 
   Status run(const KernelCall& call) const override {

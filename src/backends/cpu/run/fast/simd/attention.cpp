@@ -61,8 +61,37 @@ float weigh(float* scores, int64_t visible, int64_t count, RunningSoftmax& softm
   return shrink;
 }
 
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+
+void narrow(float* row, int64_t count) {
+  for (int64_t index = 0; index < count; index += kLanes) {
+    __m256 words;
+    asm("vcvtneps2bf16 %1, %0" : "=v"(words) : "v"(load(row + index).raw));
+    _mm256_storeu_ps(row + index / 2, words);
+  }
+}
+
+void pair_up(const uint16_t* even, const uint16_t* odd, int64_t count, float* words) {
+  constexpr hn::Rebind<uint16_t, FloatTag> kHalves;
+  for (int64_t index = 0; index < count; index += kLanes) {
+    const auto inside = hn::FirstN(kHalves, HWY_MIN(count - index, kLanes));
+    const auto widen = [&](const uint16_t* row) {
+      return hn::PromoteTo(kInts32, hn::MaskedLoad(inside, kHalves, row + index));
+    };
+    const Ints32 high = odd != nullptr ? hn::ShiftLeft<16>(widen(odd)) : hn::Zero(kInts32);
+    store(hn::BitCast(kFloats, hn::Or(widen(even), high)), words + index);
+  }
+}
+
+#else
+
+constexpr std::nullptr_t narrow = nullptr;
+constexpr std::nullptr_t pair_up = nullptr;
+
+#endif
+
 }  // namespace
 
-const AttentionRoutines kAttentionRoutines = {scale, add, hide, weigh};
+const AttentionRoutines kAttentionRoutines = {scale, add, hide, weigh, narrow, pair_up};
 
 }  // namespace ingot::cpu::INGOT_ISA

@@ -10,20 +10,33 @@ constexpr int kPanelVectors = kHas32Registers ? 4 : 2;
 constexpr int kLineBytes = 64;
 constexpr int kLineFloats = kLineBytes / sizeof(float);
 
-// sum + left * right. The empty statement fixes the order of these and the register of each sum;
-// left to itself GCC shuffles both, and then spills.
-HWY_INLINE Floats add_product(Floats sum, Floats left, Floats right) {
+struct SingleFloats {
+  // The empty statement fixes the order of these and the register of each sum. Left to itself, GCC
+  // shuffles both, and then spills.
+  static HWY_INLINE Floats add_product(Floats sum, Floats left, Floats right) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  auto result = hn::MulAdd(left, right, sum).raw;
-  asm volatile("" : "+v"(result) : "v"(left.raw), "v"(right.raw));
-  return {result};
+    auto result = hn::MulAdd(left, right, sum).raw;
+    asm volatile("" : "+v"(result) : "v"(left.raw), "v"(right.raw));
+    return {result};
 #else
-  return hn::MulAdd(left, right, sum);
+    return hn::MulAdd(left, right, sum);
 #endif
-}
+  }
+};
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+struct BFloat16Pairs {
+  // The intrinsic would need a target attribute on every function that this is inlined into.
+  static HWY_INLINE Floats add_product(Floats sum, Floats left, Floats right) {
+    auto result = sum.raw;
+    asm volatile("vdpbf16ps %2, %1, %0" : "+v"(result) : "v"(left.raw), "v"(right.raw));
+    return {result};
+  }
+};
+#endif
 
 // The sums of kRows rows and kVectors vectors of columns.
-template <int kRows, int kVectors>
+template <typename Words, int kRows, int kVectors>
 class Sums {
  public:
   static constexpr int kWidth = kVectors * kLanes;
@@ -98,7 +111,7 @@ class Sums {
     for (int vector = 0; vector < kVectors; ++vector)
       right[vector] = load(weights + vector * kLanes);
     for_each([&](Floats& sum, int row, int vector) {
-      sum = add_product(sum, splat(rows[row][step]), right[vector]);
+      sum = Words::add_product(sum, splat(rows[row][step]), right[vector]);
     });
   }
 
@@ -114,10 +127,10 @@ HWY_INLINE void prefetch_tile(const float* tile, int64_t pitch, int64_t width) {
   }
 }
 
-template <int kRows, int kVectors>
+template <typename Words, int kRows, int kVectors>
 HWY_NOINLINE HWY_FLATTEN void multiply_panel(const TileProduct& product, int64_t column,
                                              int64_t width) {
-  Sums<kRows, kVectors> sums;
+  Sums<Words, kRows, kVectors> sums;
   sums.accumulate(product, column);
   if (width == kVectors * kLanes) {
     sums.write(product, column, kLanes);
@@ -126,18 +139,21 @@ HWY_NOINLINE HWY_FLATTEN void multiply_panel(const TileProduct& product, int64_t
   }
 }
 
-template <int kRows, int kVectors = kPanelVectors>
+template <typename Words, int kRows, int kVectors = kPanelVectors>
 HWY_INLINE void multiply_narrowest(const TileProduct& product, int64_t column, int64_t width) {
   if constexpr (kVectors > 1) {
     if (width <= (kVectors - 1) * kLanes) {
-      return multiply_narrowest<kRows, kVectors - 1>(product, column, width);
+      return multiply_narrowest<Words, kRows, kVectors - 1>(product, column, width);
     }
   }
-  multiply_panel<kRows, kVectors>(product, column, width);
+  multiply_panel<Words, kRows, kVectors>(product, column, width);
 }
 
-template <int kRows>
+template <typename Words, int kRows = kTileRows>
 void multiply(const TileProduct& product) {
+  if constexpr (kRows > 1) {
+    if (product.row_count < kRows) return multiply<Words, kRows - 1>(product);
+  }
   const Finish& finish = product.finish;
   for (int64_t column = 0; column < product.columns; column += product.panel_width) {
     const int64_t width = HWY_MIN(product.panel_width, product.columns - column);
@@ -145,17 +161,26 @@ void multiply(const TileProduct& product) {
     if (finish.addend != nullptr) {
       prefetch_tile<kRows>(finish.addend + column, finish.addend_pitch, width);
     }
-    multiply_narrowest<kRows>(product, column, width);
+    multiply_narrowest<Words, kRows>(product, column, width);
   }
+}
+
+template <typename Words>
+constexpr Multiplier multiplier_of() {
+  // Processors with AVX-512 have at least 1 MiB of second-level cache, and others often half that.
+  return {.lanes = kLanes,
+          .panel_vectors = kPanelVectors,
+          .tile_rows = kTileRows,
+          .tile_depth = kMaxTileDepth,
+          .block_bytes = (kLanes == 16 ? 256 : 128) << 10,
+          .multiply = multiply<Words>};
 }
 
 }  // namespace
 
-// Processors with AVX-512 have at least 1 MiB of second-level cache, and others often half that.
-const Multiplier kMultiplier = {
-    .lanes = kLanes,
-    .panel_vectors = kPanelVectors,
-    .block_bytes = (kLanes == 16 ? 256 : 128) << 10,
-    .multiply = {multiply<1>, multiply<2>, multiply<3>, multiply<4>, multiply<5>, multiply<6>}};
+const Multiplier kMultiplier = multiplier_of<SingleFloats>();
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+const Multiplier kPairMultiplier = multiplier_of<BFloat16Pairs>();
+#endif
 
 }  // namespace ingot::cpu::INGOT_ISA
