@@ -13,6 +13,10 @@ function(ingot_cpu_instruction_set isa)
   target_compile_options(ingot_cpu_${isa} PRIVATE ${ARGN} -fno-math-errno -ffp-contract=off)
 endfunction()
 
+# Unless asked, GCC leaves independent chains of instructions one after the other on x86.
+set_source_files_properties(run/simd/tile_functions.cpp run/simd/normalize.cpp PROPERTIES
+  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>")
+
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2_flags -mavx2 -mfma -mf16c -mbmi -mbmi2)
   ingot_cpu_instruction_set(portable -msse4.2)

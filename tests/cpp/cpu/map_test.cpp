@@ -201,6 +201,18 @@ TEST(Map, MixesBroadcastsLayoutsAndTypes) {
   }
 }
 
+TEST(Map, RunsLongFunctionsOnRowsOfAnyShape) {
+  const Ints shape = {11, 75};
+  Tensor part_of_wider = Tensor::random(DType::kFloat32, {11, 90});
+  part_of_wider.shape = shape;
+  for (const Tensor& x :
+       {part_of_wider, Tensor::random(DType::kFloat32, {11, 1}).broadcast(shape)}) {
+    applying(kSigmoid, {x})
+        .expect([&](int, const Ints& index) { return sigmoid(x.get(index)); },
+                rounding_of(x.dtype));
+  }
+}
+
 TEST(Map, HoldsManyValuesAtOnce) {
   constexpr int kTerms = 31;
   const Tensor x = Tensor::random(DType::kFloat64, {3, 333});

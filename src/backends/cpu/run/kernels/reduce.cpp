@@ -8,8 +8,9 @@
 namespace ingot::cpu {
 namespace {
 
-constexpr int64_t kBlockElements = 4096;
-constexpr int64_t kMostLanes = 256;
+constexpr int64_t kMostLanes = 128;
+constexpr int64_t kLongestRunAcross = 32;
+constexpr int64_t kBlockElements = kMostLanes * kLongestRunAcross;
 constexpr int64_t kLongestRun = 1024;
 constexpr int64_t kShortRun = 16;
 constexpr int64_t kEnoughTasks = 32;
@@ -30,8 +31,8 @@ class Reducer {
     const bool lanes_are_closer = std::abs(lanes_.strides[0]) < std::abs(run_.strides[0]);
     is_across_ = lanes_.size > 1 && (lanes_are_closer || run_.size < kShortRun);
     if (is_across_) {
+      block_run_ = std::clamp<int64_t>(run_.size, 1, kLongestRunAcross);
       block_lanes_ = std::min(lanes_.size, kMostLanes);
-      block_run_ = std::min(kBlockElements / block_lanes_, kShortRun * 4);
     } else {
       block_run_ = std::clamp<int64_t>(run_.size, 1, kLongestRun);
       block_lanes_ = std::min({lanes_.size, kMostLanes, kBlockElements / block_run_});

@@ -64,19 +64,40 @@ using BlockTag = hn::CappedTag<uint32_t, 8>;
 constexpr int kBlockRows = 4;
 constexpr int kBlockColumns = static_cast<int>(hn::MaxLanes(BlockTag()));
 
-// Four elements of a column, and in a wider vector those of the column four further on.
-template <typename Tag>
-HWY_INLINE hn::Vec<Tag> load_columns(Tag tag, const uint32_t* from, int64_t pitch) {
-  if constexpr (kBlockColumns == kBlockRows) {
+// Elements of either width are transposed as 32-bit lanes.
+template <typename Tag, typename T>
+HWY_INLINE hn::Vec<Tag> load_words(Tag tag, const T* from) {
+  if constexpr (sizeof(T) == sizeof(uint32_t)) {
     return hn::LoadU(tag, from);
   } else {
-    const hn::Half<Tag> half;
-    return hn::Combine(tag, hn::LoadU(half, from + 4 * pitch), hn::LoadU(half, from));
+    return hn::PromoteTo(tag, hn::LoadU(hn::Rebind<T, Tag>(), from));
   }
 }
 
-HWY_INLINE void transpose_block(const uint32_t* from, int64_t from_pitch, uint32_t* to,
-                                int64_t to_pitch) {
+template <typename T>
+HWY_INLINE void store_words(hn::Vec<BlockTag> words, T* to) {
+  if constexpr (sizeof(T) == sizeof(uint32_t)) {
+    hn::StoreU(words, BlockTag(), to);
+  } else {
+    const hn::Rebind<T, BlockTag> narrow;
+    hn::StoreU(hn::DemoteTo(narrow, hn::BitCast(hn::RebindToSigned<BlockTag>(), words)), narrow,
+               to);
+  }
+}
+
+// Four elements of a column, and in a wider vector those of the column four further on.
+template <typename Tag, typename T>
+HWY_INLINE hn::Vec<Tag> load_columns(Tag tag, const T* from, int64_t pitch) {
+  if constexpr (kBlockColumns == kBlockRows) {
+    return load_words(tag, from);
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(tag, load_words(half, from + 4 * pitch), load_words(half, from));
+  }
+}
+
+template <typename T>
+HWY_INLINE void transpose_block(const T* from, int64_t from_pitch, T* to, int64_t to_pitch) {
   const BlockTag tag;
   const auto a = load_columns(tag, from, from_pitch);
   const auto b = load_columns(tag, from + from_pitch, from_pitch);
@@ -86,22 +107,23 @@ HWY_INLINE void transpose_block(const uint32_t* from, int64_t from_pitch, uint32
   const auto ac_high = hn::InterleaveUpper(tag, a, c);
   const auto bd_low = hn::InterleaveLower(tag, b, d);
   const auto bd_high = hn::InterleaveUpper(tag, b, d);
-  hn::StoreU(hn::InterleaveLower(tag, ac_low, bd_low), tag, to);
-  hn::StoreU(hn::InterleaveUpper(tag, ac_low, bd_low), tag, to + to_pitch);
-  hn::StoreU(hn::InterleaveLower(tag, ac_high, bd_high), tag, to + 2 * to_pitch);
-  hn::StoreU(hn::InterleaveUpper(tag, ac_high, bd_high), tag, to + 3 * to_pitch);
+  store_words(hn::InterleaveLower(tag, ac_low, bd_low), to);
+  store_words(hn::InterleaveUpper(tag, ac_low, bd_low), to + to_pitch);
+  store_words(hn::InterleaveLower(tag, ac_high, bd_high), to + 2 * to_pitch);
+  store_words(hn::InterleaveUpper(tag, ac_high, bd_high), to + 3 * to_pitch);
 }
 
 // `from` has contiguous columns and `to` contiguous rows. Blocks at the edges overlap the others.
-void transpose_words(Tile from, Tile to, int64_t rows, int64_t columns) {
+template <typename T>
+void transpose(Tile from, Tile to, int64_t rows, int64_t columns) {
   constexpr int64_t kBand = 16;  // a cache line of each column
   for (int64_t band = 0; band < rows; band += kBand) {
     for (int64_t next = 0; next < columns; next += kBlockColumns) {
       const int64_t column = HWY_MIN(next, columns - kBlockColumns);
-      const uint32_t* source = static_cast<uint32_t*>(from.data) + column * from.column_stride;
+      const T* source = static_cast<T*>(from.data) + column * from.column_stride;
       for (int64_t top = band; top < HWY_MIN(band + kBand, rows); top += kBlockRows) {
         const int64_t row = HWY_MIN(top, rows - kBlockRows);
-        transpose_block(source + row, from.column_stride, row_of<uint32_t>(to, row) + column,
+        transpose_block(source + row, from.column_stride, row_of<T>(to, row) + column,
                         to.row_stride);
       }
     }
@@ -115,8 +137,10 @@ void copy_same(const Tile& from, const Tile& to, int64_t rows, int64_t columns) 
         columns * sizeof(T) >= sizeof(Floats)) {
       return copy_or_fill_rows<T>(from, to, rows, columns);
     }
-    if (sizeof(T) == 4 && from.row_stride == 1 && rows >= kBlockRows && columns >= kBlockColumns) {
-      return transpose_words(from, to, rows, columns);
+    if constexpr (sizeof(T) == 2 || sizeof(T) == 4) {
+      if (from.row_stride == 1 && rows >= kBlockRows && columns >= kBlockColumns) {
+        return transpose<T>(from, to, rows, columns);
+      }
     }
   }
   copy_each<T>(from, to, rows, columns);

@@ -36,7 +36,7 @@ HWY_INLINE Floats minimum(Floats a, Floats b) {
   return hn::IfThenElse(hn::IsNaN(a), a, hn::Min(a, b));
 }
 
-// e to the x is `fraction` times 2 to the `exponent`.
+// e to the x is `fraction` times a power of two, whose biased exponent is in the low bits.
 struct Exponential {
   Floats fraction;
   Ints32 exponent;
@@ -44,18 +44,18 @@ struct Exponential {
 
 HWY_INLINE Exponential split_exponential(Floats x) {
   // Adding this leaves the nearest integer in the low bits.
-  const Floats shifter = splat(0x1.8p23F);
+  const Floats shifter = splat(0x1.8p23F + 127);
   const Floats shifted = hn::MulAdd(x, splat(1.44269504F), shifter);
   const Floats n = shifted - shifter;
   // The logarithm of two in two parts, so that the first product is exact.
   const Floats r =
       hn::NegMulAdd(n, splat(1.42860682e-6F), hn::NegMulAdd(n, splat(0x1.62e4p-1F), x));
   return {polynomial(r, 1.0F, 1.0F, 0.499992307F, 0.166671151F, 0.0418902734F, 0.00831251399F),
-          hn::BitCast(kInts32, shifted) - hn::BitCast(kInts32, shifter)};
+          hn::BitCast(kInts32, shifted)};
 }
 
 HWY_INLINE Floats power_of_two(Ints32 exponent) {
-  return hn::BitCast(kFloats, hn::ShiftLeft<23>(exponent + hn::Set(kInts32, 127)));
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(exponent));
 }
 
 HWY_INLINE Floats exp(Floats x) {
@@ -63,9 +63,9 @@ HWY_INLINE Floats exp(Floats x) {
   const auto vanishes = hn::Lt(x, splat(-104.0F));
   const auto [fraction, exponent] = split_exponential(hn::IfThenZeroElse(vanishes, at_most(x, 89)));
   // Two factors reach both subnormal numbers and infinity.
-  const Ints32 half = hn::ShiftRight<1>(exponent);
-  return hn::IfThenZeroElse(vanishes,
-                            fraction * power_of_two(half) * power_of_two(exponent - half));
+  const Ints32 both = exponent + hn::Set(kInts32, 127);
+  const Ints32 half = hn::ShiftRight<1>(both);
+  return hn::IfThenZeroElse(vanishes, fraction * power_of_two(half) * power_of_two(both - half));
 }
 
 // Quicker, for x up to 88. Results below about 1e-38 are zero.
@@ -106,10 +106,9 @@ HWY_INLINE Floats tanh(Floats x) {
 
 // erfc(x) for x at least zero, with a small absolute error.
 HWY_INLINE Floats erfc_of_positive(Floats x) {
-  const Floats size = at_most(x, 10);
-  return exp_bounded(size * polynomial(size, -1.12838158F, -0.636574661F, -0.103048283F,
-                                       0.0199081853F, -0.000954691143F, -0.000748803215F,
-                                       0.000212928446F, -1.88026978e-05F));
+  return exp_bounded(x * polynomial(x, -1.12838158F, -0.636574661F, -0.103048283F, 0.0199081853F,
+                                    -0.000954691143F, -0.000748803215F, 0.000212928446F,
+                                    -1.88026978e-05F));
 }
 
 HWY_INLINE Floats erf(Floats x) {

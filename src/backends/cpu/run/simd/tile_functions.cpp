@@ -27,7 +27,7 @@ class Reader {
 
 // Loads of operands that the function ignores are optimised away.
 template <Floats (*Function)(Floats, Floats, Floats)>
-[[gnu::flatten]] uint32_t ternary(const TileCall& call) {
+[[gnu::flatten, gnu::noinline]] uint32_t ternary(const TileCall& call) {
   const int64_t whole = call.columns / kLanes * kLanes;
   const int64_t rest = call.columns - whole;
   for (int64_t row = 0; row < call.rows; ++row) {
@@ -54,6 +54,42 @@ Floats of_first_two(Floats a, Floats b, Floats /*unused*/) {
 template <Floats (*Function)(Floats)>
 Floats of_first(Floats a, Floats /*unused*/, Floats /*unused*/) {
   return Function(a);
+}
+
+// A long function is a chain of dependent instructions, so it takes four vectors side by side: from
+// four rows while there are as many, and then from one.
+template <Floats (*Function)(Floats)>
+[[gnu::flatten]] uint32_t interleaved(const TileCall& call) {
+  const TileValues x = call.operands[0];
+  const TileValues y = call.result;
+  const int64_t rows = call.rows;
+  const int64_t columns = call.columns;
+  for (int64_t row = 0; row < rows;) {
+    const bool is_down = row + 4 <= rows;
+    const int64_t x_gap = is_down ? x.pitch : x.step * kLanes;
+    const int64_t y_gap = is_down ? y.pitch : kLanes;
+    const int64_t advance = is_down ? kLanes : 4 * kLanes;
+    const float* from = static_cast<const float*>(x.data) + row * x.pitch;
+    float* to = static_cast<float*>(y.data) + row * y.pitch;
+    int64_t left = columns;
+    for (; left >= advance; left -= advance, from += advance * x.step, to += advance) {
+      const Floats a = Function(load(from));
+      const Floats b = Function(load(from + x_gap));
+      const Floats c = Function(load(from + 2 * x_gap));
+      const Floats d = Function(load(from + 3 * x_gap));
+      store(a, to);
+      store(b, to + y_gap);
+      store(c, to + 2 * y_gap);
+      store(d, to + 3 * y_gap);
+    }
+    const int64_t height = is_down ? 4 : 1;
+    if (left > 0) {
+      const TileValues rest{const_cast<float*>(from), x.pitch, x.step};
+      ternary<of_first<Function>>({{to, y.pitch, 1}, {rest, rest, rest}, height, left});
+    }
+    row += height;
+  }
+  return 0;
 }
 
 template <Floats (*Function)(Floats, Floats)>
@@ -165,17 +201,17 @@ TileFunction find_float_function(ScalarFn fn) {
     case kRound: return kUnary<round>;
     case kSqrt: return kUnary<sqrt>;
     case kRsqrt: return kUnary<rsqrt>;
-    case kExp: return kUnary<exp>;
+    case kExp: return interleaved<exp>;
     case kExpm1: return kUnary<expm1>;
     case kLog: return kUnary<log>;
     case kLog1p: return kUnary<log1p>;
-    case kTanh: return kUnary<tanh>;
-    case kErf: return kUnary<erf>;
+    case kTanh: return interleaved<tanh>;
+    case kErf: return interleaved<erf>;
     case kRelu: return kUnary<relu>;
-    case kSigmoid: return kUnary<sigmoid>;
-    case kSilu: return kUnary<silu>;
-    case kGelu: return kUnary<gelu>;
-    case kGeluTanh: return kUnary<gelu_tanh>;
+    case kSigmoid: return interleaved<sigmoid>;
+    case kSilu: return interleaved<silu>;
+    case kGelu: return interleaved<gelu>;
+    case kGeluTanh: return interleaved<gelu_tanh>;
     case kHardSigmoid: return kUnary<hard_sigmoid>;
     case kHardSwish: return kUnary<hard_swish>;
     default: return nullptr;
