@@ -25,6 +25,10 @@ INGOT_API const ingot_option_info* ingot_compiler_option(size_t index);
 INGOT_API ingot_status ingot_compiler_set_option(ingot_compiler* compiler, const char* name,
                                                  const char* value);
 
+/* Lists the operators that have a converter, such as "aten.add"; NULL past the last. Each covers
+ * its overloads and its in-place form, and a view also its _copy form. */
+INGOT_API const char* ingot_compiler_operator(size_t index);
+
 /* Copies `data` into the file under `name`. */
 INGOT_API ingot_status ingot_compiler_add_asset(ingot_compiler* compiler, const char* name,
                                                 const void* data, size_t bytes);
