@@ -39,6 +39,8 @@ class Sketch : public Builder {
   std::vector<Filler> fillers_;
 };
 
+Value squeeze_excite(Sketch& s, Value x, int64_t units);
+
 struct Case {
   std::string name;
   std::function<void(Sketch&)> draw;

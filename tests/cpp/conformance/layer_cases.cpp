@@ -110,10 +110,26 @@ void draw_recurrent(Sketch& s, Cell cell, DType dtype, int64_t units, bool rever
 
 }  // namespace
 
+Value squeeze_excite(Sketch& s, Value x, int64_t units) {
+  const auto layer = [&](Value input, int64_t outputs, ScalarFn activation) {
+    const Value weight = s.weights(x.dtype(), {outputs, 1, 1, input.size(1).value()}, 0.2);
+    return s.with_epilogue(s.conv(input, weight, uniform(2, 1, 0), 1), 1, activation);
+  };
+  const Value hidden = layer(s.reduce(x, Reduction::kMean, {2, 3}), units, ScalarFn::kRelu);
+  return s.apply(ScalarFn::kMul, {x, layer(hidden, x.size(1).value(), ScalarFn::kSigmoid)});
+}
+
 void add_layer_cases(Cases& cases) {
   add_matmul_cases(cases);
   add_conv_cases(cases);
   add_pool_cases(cases);
+  cases.add("squeeze_excite", [](Sketch& s) {
+    s.output(squeeze_excite(s, s.channels_last(kFloat16, {2, 672, 7, 7}), 168));
+  });
+  cases.add("squeeze_excite_dynamic", [](Sketch& s) {
+    s.output(squeeze_excite(
+        s, s.channels_last(kFloat32, {s.dynamic(0, 3, 8), 36, s.dynamic(1, 28, 99), 28}), 10));
+  });
   cases.add("lstm", [](Sketch& s) { draw_recurrent(s, Cell::kLstm, kFloat32, 140, false); });
   cases.add("gru", [](Sketch& s) { draw_recurrent(s, Cell::kGru, kFloat16, 40, true); });
   cases.add("tanh_rnn", [](Sketch& s) { draw_recurrent(s, Cell::kTanh, kFloat64, 7, true); });

@@ -105,9 +105,9 @@ std::string scalar_function(std::string_view name, const ScalarProgram& program)
                      program.instrs.size() - 1);
 }
 
+// Not even constants are `__restrict__`: the assembler would sink their loads below the wait.
 std::string KernelSource::reads(const TensorRef& tensor) {
-  const char* qualifier = tensor.is_constant() ? " __restrict__" : "";
-  return add(fmt::format("const {}*{}", storage_type(tensor.dtype), qualifier), Reads{tensor});
+  return add(fmt::format("const {}*", storage_type(tensor.dtype)), Reads{tensor});
 }
 
 std::string KernelSource::writes(const TensorRef& tensor) {

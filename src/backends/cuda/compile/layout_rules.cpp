@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cuda/compile/gemm/norm_fusion.h"
+#include "backends/cuda/compile/plain/squeeze_excite.h"
 #include "compiler/ir/builder.h"
 
 namespace ingot::cuda {
@@ -69,6 +70,9 @@ LayoutRules layout_rules_of(const Node& node) {
   if (node.get(attr::kName) == gemm::kMatMulWithNorms) return matmul_with_norms_rules(node);
   switch (node.op) {
     case Op::kConv: return conv_rules(node);
+    case Op::kCustom:
+      if (node.get(attr::kName) != kSqueezeExcite) return {};
+      [[fallthrough]];
     case Op::kPool: {
       const LayoutRule preferred = {channels_last(node.inputs[0].rank())};
       return {{preferred}, {preferred}};

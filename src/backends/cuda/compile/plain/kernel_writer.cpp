@@ -20,7 +20,8 @@ bool is_packed(const TensorRef& tensor, const Indexing& indexing, int width) {
   const int alignment = std::min(width, 16 / size_of(tensor.dtype));
   const auto is_aligned = [&](const Size& size) { return is_multiple_of(size, alignment); };
   if (!is_aligned(tensor.offset)) return false;
-  if (!std::all_of(runs.begin(), runs.end() - 1, [&](const Run& r) { return is_aligned(r.stride); })) {
+  if (!std::all_of(runs.begin(), runs.end() - 1,
+                   [&](const Run& r) { return is_aligned(r.stride); })) {
     return false;
   }
   for (int axis = 0; axis < tensor.rank(); ++axis) {
@@ -159,6 +160,13 @@ void KernelWriter::writes(std::string_view name, const TensorRef& tensor, const 
 
 void KernelWriter::output(std::string_view name, const TensorRef& tensor, const Indexing& indexing,
                           int width, const Epilogue& epilogue) {
+  writes(fmt::format("{}_target", name), tensor, indexing, width);
+  this->epilogue(fmt::format("{}_epilogue", name), indexing, width, epilogue);
+  line("const auto {0} = output({0}_target, {0}_epilogue);", name);
+}
+
+void KernelWriter::epilogue(std::string_view name, const Indexing& indexing, int width,
+                            const Epilogue& epilogue) {
   std::string members;
   std::string loads;
   std::string arguments;
@@ -179,12 +187,11 @@ void KernelWriter::output(std::string_view name, const TensorRef& tensor, const 
   }
   std::string result = "own";
   if (!epilogue.program.empty()) {
-    functions_ += scalar_function(fmt::format("{}_epilogue", name), epilogue.program);
-    result = fmt::format("{}_epilogue({})", name, arguments);
+    functions_ += scalar_function(fmt::format("{}_function", name), epilogue.program);
+    result = fmt::format("{}_function({})", name, arguments);
   }
-  writes(fmt::format("{}_target", name), tensor, indexing, width);
   line("struct {}_Operands {{ {}}};", name, members);
-  line("const auto {0} = output<{0}_Operands>({0}_target,", name);
+  line("const auto {0} = epilogue<{0}_Operands>(", name);
   line("    [=](auto... i) {{ return {}_Operands{{{}}}; }},", name, loads);
   line("    [=](auto own, const {}_Operands& operands, int lane) {{ return {}; }});", name, result);
 }

@@ -58,6 +58,8 @@ class KernelWriter {
              int width = 1);
   void writes(std::string_view name, const TensorRef& tensor, const Indexing& indexing,
               int width = 1);
+  void epilogue(std::string_view name, const Indexing& indexing, int width,
+                const Epilogue& epilogue);
   void output(std::string_view name, const TensorRef& tensor, const Indexing& indexing, int width,
               const Epilogue& epilogue = {});
 

@@ -1,6 +1,9 @@
 #include "backends/cuda/compile/plain/plain.h"
 
 #include <algorithm>
+#include <cstring>
+
+#include "compiler/ir/builder.h"
 
 namespace ingot::cuda {
 namespace {
@@ -24,6 +27,31 @@ void Offers::add(const std::string& name, std::vector<Action> actions, double ex
   const double seconds = kLaunchSeconds * static_cast<double>(actions.size()) +
                          bytes / target.bytes_per_second + extra_seconds;
   tactics.push_back({name, std::move(actions), seconds});
+}
+
+TensorRef with_first_axis_innermost(const TensorRef& tensor) {
+  if (!tensor.is_constant() || !tensor.offset.is_constant() || !is_static(tensor.shape) ||
+      !is_static(tensor.strides)) {
+    return tensor;
+  }
+  Ints order = axes_between(1, tensor.rank());
+  order.push_back(0);
+  const TensorRef turned = tensor.permuted(order);
+  const Ints shape = hints(turned.shape);
+  const Ints strides = hints(turned.strides);
+  const int bytes = size_of(tensor.dtype);
+  const std::byte* from = tensor.buffer->constant->data() + tensor.offset.value() * bytes;
+  const auto packed = allocate_constant(tensor.dtype, shape);
+  const int64_t count = packed->element_count();
+  for (int64_t i = 0; i < count; ++i) {
+    int64_t at = 0;
+    int64_t rest = i;
+    for (size_t axis = shape.size(); axis-- > 0; rest /= shape[axis]) {
+      at += rest % shape[axis] * strides[axis];
+    }
+    std::memcpy(packed->storage.get() + i * bytes, from + at * bytes, bytes);
+  }
+  return constant_tensor(packed).permuted(inverse_permutation(order));
 }
 
 Ints axes_except(const TensorRef& tensor, const Ints& left_out) {
@@ -62,6 +90,7 @@ void add_plain_tactics(const Operation& operation, const TacticContext& context,
     case Op::kMatMul: return offer_product(offers);
     case Op::kConv: offer_product(offers); return offer_depthwise(offers);
     case Op::kAttention: return offer_reference_attention(offers);
+    case Op::kCustom: return offer_squeeze_excite(offers);
     default: return;
   }
 }

@@ -33,6 +33,7 @@ void offer_recurrent(const Offers& offers);
 void offer_pool(const Offers& offers);
 void offer_product(const Offers& offers);  // matmul and convolution
 void offer_depthwise(const Offers& offers);
+void offer_squeeze_excite(const Offers& offers);
 void offer_reference_attention(const Offers& offers);
 
 // Ends a kernel that has defined `out` and `produce`, as each_vector in elementwise.cuh takes them.
@@ -47,6 +48,9 @@ void define_window(KernelWriter& writer, const Operation& operation, const Ints&
 
 std::vector<Action> sort_actions(const TensorRef& x, int axis, bool descending,
                                  const TensorRef& values, const TensorRef& positions);
+
+// A constant is copied into that layout; any other tensor stays as it is.
+TensorRef with_first_axis_innermost(const TensorRef& tensor);
 
 Ints axes_except(const TensorRef& tensor, const Ints& left_out);  // in the tensor's order
 // For a grid, which must be empty if `size` is zero.

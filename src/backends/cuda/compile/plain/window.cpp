@@ -1,6 +1,5 @@
 // Pooling and depthwise convolution.
 #include <algorithm>
-#include <cstring>
 
 #include "backends/cuda/compile/plain/plain.h"
 
@@ -12,25 +11,6 @@ struct DepthwiseTile {
   int rows;
   int columns;
 };
-
-// A depthwise weight as [taps, channels].
-TensorRef taps_outermost(const TensorRef& weight) {
-  const int64_t channels = weight.size(0).value();
-  const int64_t rows = weight.size(1).value();
-  const int64_t columns = weight.size(2).value();
-  const int bytes = size_of(weight.dtype);
-  const auto stride = [&](int axis) { return weight.stride(axis).hint(); };
-  const std::byte* from = weight.buffer->constant->data() + weight.offset.value() * bytes;
-  const auto packed = allocate_constant(weight.dtype, {rows, columns, channels});
-  for (int64_t tap = 0; tap < rows * columns; ++tap) {
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      const int64_t at = channel * stride(0) + tap / columns * stride(1) + tap % columns * stride(2);
-      std::memcpy(packed->storage.get() + (tap * channels + channel) * bytes, from + at * bytes,
-                  bytes);
-    }
-  }
-  return constant_tensor(packed).permuted({2, 0, 1});
-}
 
 int64_t patch_size(const Operation& conv, const DepthwiseTile& tile) {
   const auto span = [&](int axis, int count) {
@@ -66,11 +46,11 @@ void define_window(KernelWriter& writer, const Operation& operation, const Ints&
                width);
   std::string axes = is_flat ? "WindowAxis<1, 1, 1, 0>{1, 1}" : "";
   for (int axis = 0; axis < x.rank() - 2; ++axis) {
-    axes += fmt::format("{}WindowAxis<{}, {}, {}, {}>{{{}, {}}}", axes.empty() ? "" : ", ",
-                        taps[axis], operation.get(attr::kStrides)[axis],
-                        operation.get(attr::kDilations)[axis], operation.get(attr::kPadBefore)[axis],
-                        writer.index(x.size(2 + axis)),
-                        writer.index(operation.outputs[0].size(2 + axis)));
+    axes +=
+        fmt::format("{}WindowAxis<{}, {}, {}, {}>{{{}, {}}}", axes.empty() ? "" : ", ", taps[axis],
+                    operation.get(attr::kStrides)[axis], operation.get(attr::kDilations)[axis],
+                    operation.get(attr::kPadBefore)[axis], writer.index(x.size(2 + axis)),
+                    writer.index(operation.outputs[0].size(2 + axis)));
   }
   writer.line("const auto window = window_of({});", axes);
 }
@@ -88,8 +68,10 @@ void offer_pool(const Offers& offers) {
   define_window(writer, pool, pool.get(attr::kWindow), width);
   writer.output("out", y, {order}, width, Epilogue::of(pool));
   writer.line("const auto produce = [=](Index i) {{ return pool_at<{}>(i, {}, window, x); }};",
-              reducer_type(pool.get(attr::kReduction), pool.inputs[0].dtype), writer.index(y.size(1)));
-  offers.add("channels_last", {finish_each_vector(writer, offers, element_count(y.shape), width, 1)});
+              reducer_type(pool.get(attr::kReduction), pool.inputs[0].dtype),
+              writer.index(y.size(1)));
+  offers.add("channels_last",
+             {finish_each_vector(writer, offers, element_count(y.shape), width, 1)});
 }
 
 void offer_depthwise(const Offers& offers) {
@@ -100,9 +82,7 @@ void offer_depthwise(const Offers& offers) {
       y.size(1) != conv.get(attr::kGroups)) {
     return;
   }
-  if (weight.is_constant() && weight.offset.is_constant() && is_static(weight.strides)) {
-    weight = taps_outermost(weight);
-  }
+  weight = with_first_axis_innermost(weight);
   const int64_t taps = count_over(weight, {1, 2}).value();
   // Widths are in bytes here. Small tiles start soonest, and large ones load least.
   static constexpr DepthwiseTile kTiles[] = {{4, 1, 1}, {8, 1, 1}, {4, 1, 2}, {16, 1, 2},
@@ -117,7 +97,8 @@ void offer_depthwise(const Offers& offers) {
     const int64_t outputs = tile.width * tile.rows * tile.columns;
     if (loads * words + outputs > 190 || patch > 1024) continue;
     // A thread's instructions run one after another, and a multiprocessor runs 128 at a time.
-    const auto instructions = static_cast<double>(60 + loads * (3 + tile.width) + outputs * (taps + 6));
+    const auto instructions =
+        static_cast<double>(60 + loads * (3 + tile.width) + outputs * (taps + 6));
     const auto threads = static_cast<double>(depthwise_threads(y, tile).hint());
     const double cycles = instructions * (2 + threads / (128.0 * offers.target.multiprocessors));
     offers.add(fmt::format("depthwise_{}x{}x{}", tile.rows, tile.columns, tile.width),

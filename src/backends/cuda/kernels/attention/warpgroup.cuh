@@ -249,6 +249,8 @@ INGOT_DEVICE void compute(const AttentionSizes& sizes, float scale, AttentionMem
       wgmma_wait<1>();
       const Index first_key = number * Config::kKeys;
       weigh(Masks(mask, sizes, job.batch, job.head, query, first_key), first_key);
+      // This passes at once, but its branch keeps the assembler from waiting for the product first.
+      memory.stage_full()[stage.index].wait(stage.phase);
       tile.finish_adding(previous);
 #pragma unroll
       for (auto& panel : tile.sums) tile.softmax.rescale(panel);

@@ -103,7 +103,8 @@ template <typename T, int kLanes, bool kIsPacked, typename Address>
 struct Tensor {
   static constexpr int kWidth = kLanes;
   using Value = ValueOf<T>;
-  using Stored = Choose<kIsPacked && sizeof(T) == 2, Pairs<T, kWidth + kWidth % 2>, Lanes<T, kWidth>>;
+  using Stored =
+      Choose<kIsPacked && sizeof(T) == 2, Pairs<T, kWidth + kWidth % 2>, Lanes<T, kWidth>>;
 
   Address address;
 
@@ -154,31 +155,43 @@ INGOT_DEVICE auto tensor(Address address) {
   return Tensor<T, kWidth, kIsPacked, Address>{address};
 }
 
-// A result and its epilogue. `fetch(indices...)` loads the epilogue's operands; kernels call it
-// early, so that those loads overlap their own.
-template <typename Target, typename FetchedOperands, typename Fetch, typename Epilogue>
-struct Output {
-  static constexpr int kWidth = Target::kWidth;
+// `fetch(indices...)` loads the operands; kernels call it early, so that those loads overlap their
+// own. `apply(value, operands, lane)` then gives one result.
+template <typename FetchedOperands, typename Fetch, typename Apply>
+struct Epilogue {
   using Operands = FetchedOperands;
 
-  Target target;
   Fetch fetch;
-  Epilogue epilogue;
+  Apply apply;
+};
+
+template <typename Operands, typename Fetch, typename Apply>
+INGOT_DEVICE auto epilogue(Fetch fetch, Apply apply) {
+  return Epilogue<Operands, Fetch, Apply>{fetch, apply};
+}
+
+// A tensor that is written through an epilogue.
+template <typename Target, typename Base>
+struct Output : Base {
+  static constexpr int kWidth = Target::kWidth;
+
+  Target target;
 
   template <typename Values, typename... Indices>
-  INGOT_DEVICE void store(const Values& values, const Operands& operands, Indices... indices) const {
+  INGOT_DEVICE void store(const Values& values, const typename Base::Operands& operands,
+                          Indices... indices) const {
     Lanes<typename Target::Value, kWidth> results;
 #pragma unroll
     for (int lane = 0; lane < kWidth; ++lane) {
-      results.at[lane] = epilogue(values[lane], operands, lane);
+      results.at[lane] = this->apply(values[lane], operands, lane);
     }
     target.store(results, indices...);
   }
 };
 
-template <typename Operands, typename Target, typename Fetch, typename Epilogue>
-INGOT_DEVICE auto output(Target target, Fetch fetch, Epilogue epilogue) {
-  return Output<Target, Operands, Fetch, Epilogue>{target, fetch, epilogue};
+template <typename Target, typename Base>
+INGOT_DEVICE auto output(Target target, Base base) {
+  return Output<Target, Base>{base, target};
 }
 
 // Starts a kernel by running `load_weights`: before the wait, if they are constants.

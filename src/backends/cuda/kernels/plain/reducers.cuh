@@ -40,7 +40,7 @@ struct Sum : ValueReducer<T> {
 template <typename T>
 struct Mean : Sum<T> {
   static INGOT_DEVICE T finish(T sum, Index count) {
-    return sum / static_cast<Choose<kIsFloat<T>, T, Index>>(count);
+    return kIsFloat<T> ? sum * (T{1} / count) : sum / count;
   }
 };
 

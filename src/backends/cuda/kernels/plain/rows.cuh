@@ -8,7 +8,8 @@ template <int kTeam, int kThreads, int kItems, int kWidth>
 struct RowShare : TeamPlace<kTeam, kThreads> {
   Index length;
 
-  INGOT_DEVICE RowShare(Index rows, Index length) : TeamPlace<kTeam, kThreads>(rows), length(length) {}
+  INGOT_DEVICE RowShare(Index rows, Index length)
+      : TeamPlace<kTeam, kThreads>(rows), length(length) {}
 
   INGOT_DEVICE Index column_of(Index item) const { return (item * kTeam + this->member) * kWidth; }
 
@@ -76,7 +77,8 @@ INGOT_DEVICE void softmax(Index rows, Index length, X x, Out out) {
     T results[X::kWidth];
 #pragma unroll
     for (int lane = 0; lane < X::kWidth; ++lane) {
-      const T result = kLog ? values[lane] - peak - correction : weight_of(values[lane]) * correction;
+      const T result =
+          kLog ? values[lane] - peak - correction : weight_of(values[lane]) * correction;
       results[lane] = gives_zeros ? 0 : result;
     }
     out.store(results, operands_of(item), share.row, share.column_of(item));
@@ -103,7 +105,8 @@ INGOT_DEVICE void normalize(Index rows, Index length, typename X::Value epsilon,
   const auto operands_of = share.hold([&](Index column) { return out.fetch(share.row, column); });
   T mean = 0;
   if constexpr (kCentered) {
-    mean = share.template reduce<Sum<T>>(values_of, [](T value) { return value; }) / length;
+    mean =
+        share.template reduce<Sum<T>>(values_of, [](T value) { return value; }) * (T{1} / length);
   }
   const T squares = share.template reduce<Sum<T>>(
       values_of, [&](T value) { return (value - mean) * (value - mean); });
