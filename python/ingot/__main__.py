@@ -39,7 +39,7 @@ def _parser() -> argparse.ArgumentParser:
         flag, dest = "--" + option.name.decode().replace("_", "-"), f"option_{option.name.decode()}"
         action: Any = "append" if option.is_list else "store"
         action = argparse.BooleanOptionalAction if option.is_flag else action
-        metavar = {} if option.is_flag else {"metavar": "VALUE"}
+        metavar: Any = {} if option.is_flag else {"metavar": "VALUE"}
         text = option.help.decode().replace("%", "%%")
         command.add_argument(flag, dest=dest, action=action, help=text, **metavar)
 

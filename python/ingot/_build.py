@@ -18,6 +18,7 @@ from ingot._structure import Known
 from ingot.errors import BadFileError, InvalidArgumentError, UnsupportedError
 
 if TYPE_CHECKING:
+    from ingot._capture.program import Program
     from ingot._capture.sources import Programs
 
 
@@ -106,7 +107,7 @@ def is_torchscript_file(path: Any) -> bool:
 
 
 def _is_ingot_file(path: Any) -> bool:
-    return os.fspath(path).endswith(".ingot")
+    return os.fsdecode(path).endswith(".ingot")
 
 
 def _import_torch(purpose: str) -> Any:
@@ -157,7 +158,7 @@ class Build:
             self._progress.show("capturing")
 
         device = self._options.get("device") or "cpu"
-        entries = []
+        entries: list[tuple[str, Program]] = []
         for request in found:
             if request.is_file:
                 self._variants.append((request, None))

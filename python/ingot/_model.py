@@ -110,10 +110,19 @@ class Model:
         return self.session().profile(*args, method=method, **kwargs)
 
     def save(self, path: str | os.PathLike[str], format: str = "ingot") -> None:
-        """Writes the file. State is saved with its initial values."""
-        if format != "ingot":
-            raise InvalidArgumentError(f"format is 'ingot', got {format!r}")
-        _native.library().model_save(self._native.handle, _native.encode_path(path))
+        """Writes the file, with any state at its initial values.
+
+        The format "torchscript" wraps it in a module for `torch.jit.load` and `torch::jit::load`.
+        """
+        encoded = _native.encode_path(path)
+        if format == "ingot":
+            _native.library().model_save(self._native.handle, encoded)
+        elif format == "torchscript":
+            from ingot._torch import embed
+
+            embed.save(self.to_bytes(), list(self._methods.values()), os.fsdecode(encoded))
+        else:
+            raise InvalidArgumentError(f"format is 'ingot' or 'torchscript', got {format!r}")
 
     def to_bytes(self) -> bytes:
         """What `save` would write, and `ingot.load` takes."""

@@ -221,7 +221,7 @@ class Library:
     """Each C function as an attribute, without the "ingot_" of its name."""
 
     def __init__(self, path: str) -> None:
-        self._path = path
+        self.path = path
         self._dll = ctypes.CDLL(path)
         # Its callers pass ready-made ctypes values and test the status, which saves a microsecond.
         self.session_run = self._dll.ingot_session_run
@@ -231,7 +231,7 @@ class Library:
         result, *arguments = _FUNCTIONS[name]
         function = getattr(self._dll, f"ingot_{name}", None)
         if function is None:
-            raise errors.UnsupportedError(f"{self._path} has no ingot_{name}: it only runs models")
+            raise errors.UnsupportedError(f"{self.path} has no ingot_{name}: it only runs models")
         function.argtypes = arguments
         function.restype = Pointer if result is _STATUS else result
         if result is _STATUS:

@@ -33,8 +33,12 @@ class Report(dict[str, Any]):
         found = (
             Fallback(
                 method["name"],
-                *(entry.get(key, "") for key in ("operator", "node", "reason", "module", "source")),
-                entry.get("requested", False),
+                entry["operator"],
+                entry["node"],
+                entry["reason"],
+                entry["module"],
+                entry["source"],
+                entry["requested"],
             )
             for method in self.get("methods", ())
             for entry in method.get("fallbacks", ())

@@ -90,7 +90,7 @@ class Method:
             return {i: form for i, form in found.items() if form != "tensor"}
 
         call = structure("in_spec", "inputs")
-        self._results = structure("out_spec", "outputs")
+        self.results = structure("out_spec", "outputs")
         # What is not a plain tensor: "size", "scalar", or a dtype that is stored as another.
         self.input_forms, self.output_forms = forms("inputs"), forms("outputs")
 
@@ -99,16 +99,16 @@ class Method:
         names = list(signature.get("arg_names") or [])[:count]
         names += [f"arg{i}" for i in range(len(names), count)]
         names += keyword.keys()
-        self._parameters = dict(zip(names, positional.children + keyword.children, strict=True))
+        self.parameters = dict(zip(names, positional.children + keyword.children, strict=True))
         extras = call.context or {}
         self._positions: list[str] = extras.get("positions") or names
         self._defaults: dict[str, Any] = extras.get("defaults", {})
 
-        is_flat = all(part.kind is LEAF for part in self._parameters.values())
+        is_flat = all(part.kind is LEAF for part in self.parameters.values())
         is_flat = is_flat and self._positions[: len(names)] == names and not self.input_forms
         # A call with this many positional arguments and no others needs no binding.
         self.flat_count = len(names) if is_flat else -1
-        self.returns_one_tensor = self._results.kind is LEAF and not self.output_forms
+        self.returns_one_tensor = self.results.kind is LEAF and not self.output_forms
 
     def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         if len(args) > len(self._positions):
@@ -120,7 +120,7 @@ class Method:
             given[name] = value
 
         leaves: list[Any] = []
-        for name, structure in self._parameters.items():
+        for name, structure in self.parameters.items():
             if name in given:
                 structure.flatten(given.pop(name), name, leaves)
             elif not self._is_default(name, structure):
@@ -136,9 +136,9 @@ class Method:
         return has_default and repr(self._defaults[name]) == repr(structure.context)
 
     def _usage(self) -> str:
-        count = len(self._parameters)
+        count = len(self.parameters)
         plural = "" if count == 1 else "s"
-        return f"{self.name}({', '.join(self._parameters)}) takes {count} argument{plural}"
+        return f"{self.name}({', '.join(self.parameters)}) takes {count} argument{plural}"
 
     def nest(self, results: list[Any]) -> Any:
-        return self._results.unflatten(iter(results), self._known)
+        return self.results.unflatten(iter(results), self._known)

@@ -221,7 +221,7 @@ def _make_object(context: dict[str, Any], fields: dict[Any, Any], known: Known) 
             cls = _namedtuple(tuple(fields))
         return getattr(cls, "_make", cls)(fields.values())
     if form == "mapping" and issubclass(cls, Mapping):
-        if dataclasses.is_dataclass(cls):
+        if hasattr(cls, "__dataclass_fields__"):
             return cls(**fields)
         return cls(None, fields) if cls is collections.defaultdict else cls(fields)
     if form == "mapping" or cls is type(None):

@@ -74,7 +74,9 @@ class Example:
                 raise InvalidArgumentError(f"{name} has both an Input and dynamic_shapes: use one")
             return self._declared_leaf(name, value)
         if not isinstance(value, torch.Tensor):
-            value = torch.from_dlpack(value.copy() if _arrays.is_numpy(value) else value)
+            value = torch.utils.dlpack.from_dlpack(
+                value.copy() if _arrays.is_numpy(value) else value
+            )
         if value.layout is not torch.strided or value.is_nested or value.is_quantized:
             raise UnsupportedError(f"input {name!r} is not a dense tensor")
         dims = dict(spec) if isinstance(spec, Mapping) else dict(enumerate(spec or ()))

@@ -83,7 +83,8 @@ class Writer:
         names = iter(self._program.input_names)
         self._weight_names: dict[Any, str] = {}
         weights: dict[str, Name] = {}
-        values, specs = [], []
+        values: list[Any] = []
+        specs: list[Json] = []
         for node, spec in zip(placeholders, exported.graph_signature.input_specs, strict=True):
             value, kind = node.meta.get("val"), _WEIGHT_SPECS.get(spec.kind.name)
             if spec.kind.name == "USER_INPUT":

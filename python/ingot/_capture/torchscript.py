@@ -69,7 +69,7 @@ def as_module(script: Any) -> nn.Module:
 class _Mirror(nn.Module):
     def __init__(self, script: nn.Module) -> None:
         super().__init__()
-        self._read_attribute = lambda name: getattr(script, name)
+        self._read_attribute: Any = lambda name: getattr(script, name)
         self._parameters.update(script._parameters.items())
         self._buffers.update(script._buffers.items())
         self._modules.update({name: _Mirror(child) for name, child in script.named_children()})
@@ -307,6 +307,8 @@ _ON_NUMBERS: dict[str, Callable[..., Any]] = {
 }
 _ON_TENSORS: dict[str, Callable[..., Any]] = {
     **{name: operator.attrgetter(name) for name in ("device", "is_cuda", "is_nested", "data")},
+    "_convolution": lambda *args: torch.convolution(*args[:9]),  # the rest tune cuDNN
+    "_convolution_mode": lambda x, *rest: getattr(torch, f"conv{rest[0].ndim - 2}d")(x, *rest),
     "Bool": bool,
     "dim": torch.Tensor.dim,
     "dtype": lambda x: _DTYPES.index(x.dtype),

@@ -187,7 +187,8 @@ class _Search:
             found = _translate(self._example, self._trace(point))
         except CaptureError as error:
             self._failure = error
-            self._invalid.append(sympy.And(*map(sympy.Not, min(failed, key=len))))
+            fewest = min(failed, key=len)
+            self._invalid.append(sympy.And(*map(sympy.Not, fewest)))
             return
         self._centres.append(point)
         for variant, guards in zip(self._variants, failed, strict=True):
@@ -236,11 +237,11 @@ class _Search:
             )
         if len(self._variants) == _VARIANT_LIMIT:
             labels = [self._example.variables[symbol].label for symbol in found.fixed]
-            places = {place for g, place in found.trace.guards.items() if isinstance(g, sympy.Eq)}
+            place = found.trace.guards.get(sympy.true, "")  # the guard, with that size put in
             raise CaptureError(
                 f"the model needs a graph of its own for each value of "
                 f"{' and '.join(labels) or 'its sizes'}, as a Python loop over a size or int() of "
-                f"one does ({'; '.join(sorted(places))}). Fix that size, or list the shapes that "
+                f"one does ({place}). Fix that size, or list the shapes that "
                 "you need in profiles="
             )
         self._variants.append(found)

@@ -49,7 +49,7 @@ def run_unusual(session: NativeSession, method: Method, leaves: Sequence[Any]) -
         if _arrays.is_numpy(leaf):
             leaf = torch.as_tensor(leaf if info.is_mutated else leaf.copy())
         elif not isinstance(leaf, torch.Tensor):
-            leaf = torch.from_dlpack(leaf)
+            leaf = torch.utils.dlpack.from_dlpack(leaf)
         elif leaf.is_neg() and not info.is_mutated:
             leaf = leaf.resolve_neg()
         if not is_plain(leaf):

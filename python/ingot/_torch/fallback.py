@@ -82,7 +82,7 @@ def _on_stream(device: torch.device, stream: int | None) -> Any:
         return contextlib.nullcontext()
     if stream is None:
         return torch.cuda.stream(torch.cuda.default_stream(device))
-    return torch.cuda.stream(torch.cuda.ExternalStream(stream, device))  # type: ignore[no-untyped-call]
+    return torch.cuda.stream(torch.cuda.ExternalStream(stream, device))
 
 
 class _Decoder:

@@ -28,5 +28,5 @@ class Module(Model, torch.nn.Module):
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
         call: Any = Model.__call__
         if _is_dynamo_compiling():
-            call = torch.compiler.disable(call)  # type: ignore[no-untyped-call]
+            call = torch.compiler.disable(call)
         return call(self, *args, **kwargs)

@@ -131,7 +131,8 @@ def _layers(
     recorder = _Recorder(program)
     if not recorder.nodes:
         return []
-    options = (model.compile_options or {}) | {"precision": precision, "device": model.device}
+    options: dict[str, Any] = dict(model.compile_options or {})
+    options |= {"precision": precision, "device": model.device}
     options |= {"enabled_precisions": None, "torch_executed_modules": (), "optimization_level": 0}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", IngotWarning)
@@ -153,7 +154,7 @@ class _Recorder(nn.Module):
         for index, target in enumerate(targets):
             self.register_buffer(f"weight_{index}", weights[target].detach())
         self.nodes = [node for node in exported.graph.nodes if _is_layer(node)]
-        self._interpreter = lambda: _Copier(exported.graph_module, self.nodes)
+        self._interpreter: Any = lambda: _Copier(exported.graph_module, self.nodes)
 
     def forward(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
         interpreter = self._interpreter()
