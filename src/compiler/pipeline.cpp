@@ -60,8 +60,8 @@ class Pipeline {
   }
 
   void simplify() {
-    const Rewrites rewrites =
-        joined({simplify_algebra(), simplify_views(), simplify_layers(), simplify_attention()});
+    const Rewrites rewrites = joined({simplify_algebra(), simplify_views(), simplify_layers(),
+                                      simplify_scatters(), simplify_attention()});
     for (int round = 0; round < kMaxSimplifyRounds; ++round) {
       const bool has_simplified = apply(rewrites);
       if (!apply(share_common_subexpressions()) && !has_simplified) return;

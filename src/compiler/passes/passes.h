@@ -18,6 +18,7 @@ Rewrites share_common_subexpressions();
 Rewrites simplify_views();
 Rewrites simplify_algebra();
 Rewrites simplify_layers();
+Rewrites simplify_scatters();
 
 Rewrites recognize_activations();
 Rewrites recognize_norms();

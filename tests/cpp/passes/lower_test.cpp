@@ -134,6 +134,23 @@ TEST_F(Lower, ACacheIsNotCopied) {
   EXPECT_EQ(work_of(operations()), "scatter add reduce");
 }
 
+TEST_F(Lower, NorIsASliceOfACache) {
+  const auto written = [&](Value data, int axis, Value indices, Value updates) {
+    const Value result = b.scatter(b.move_axis(data, axis, 0), b.move_axis(updates, axis, 0),
+                                   {indices}, Reduction::kNone, false);
+    return b.move_axis(result, 0, axis);
+  };
+  const Value cache = b.state("cache", random({3, 4, 16, 5}));
+  const Value layer = b.squeeze(b.slice(cache, 0, 1, 1), 0);
+  const Value rows =
+      written(b.slice(layer, 0, 2, 2), 1, input({1}, DType::kInt64), input({2, 1, 5}));
+  const Value updated =
+      written(cache, 0, b.iota(1, 1), b.unsqueeze(written(layer, 0, b.iota(2, 2), rows), 0));
+  graph.state_updates["cache"] = updated;
+  output(b.apply(kNeg, {updated}));
+  EXPECT_EQ(work_of(operations()), "scatter neg");
+}
+
 TEST_F(Lower, AScatterSparesWhatIsReadLater) {
   const Value x = b.apply(kNeg, {floats({1, 2})});
   const Value y = b.apply(kAbs, {x});
