@@ -74,8 +74,9 @@ class PlanVerifier {
       return unsound("an unsound input or output");
     }
     for (const fb::Tensor* tensor : *plan_.tensors()) {
-      if (!has_sound_buffer(*tensor)) return unsound("a tensor outside its buffer");
+      if (!has_sound_buffer(*tensor)) return unsound("a tensor with no buffer");
     }
+    if (!tensors_fit_their_buffers()) return unsound("a tensor outside its buffer");
     for (const fb::Step* step : *plan_.steps()) {
       if (!has_sound_operands(*step) || !suits_its_kind(*step)) return unsound("an unsound step");
     }
@@ -158,21 +159,61 @@ class PlanVerifier {
                        [&](uint32_t index) { return plan_.inputs()->Get(index)->tensor(); });
   }
 
-  // A back end reads constants as it loads, at the typical sizes.
-  bool fits_its_section(const fb::Tensor& tensor) const {
-    if (tensor.buffer() >= file_.sections()->size()) return false;
+  int64_t typical(uint32_t size) const { return plan_.sizes()->Get(size); }
+
+  int64_t typical_reach(const fb::Tensor& tensor) const {
     TensorView view;
     read_layout(tensor, plan_.sizes()->data(), view);
-    const int64_t bytes = bytes_reached(view, plan_.sizes()->Get(tensor.offset()));
-    if (bytes >= 0 && bytes <= file_.sections()->Get(tensor.buffer())->bytes()) return true;
-    return !tensor.is_static();
+    return bytes_reached(view, typical(tensor.offset()));
+  }
+
+  int64_t typical_capacity(const fb::Tensor& view) const {
+    const uint32_t buffer = view.buffer();
+    const auto section_bytes = [&](uint32_t index) {
+      return static_cast<int64_t>(file_.sections()->Get(index)->bytes());
+    };
+    switch (static_cast<Storage>(view.storage())) {
+      case Storage::kConstant: return section_bytes(buffer);
+      case Storage::kState: return section_bytes(engine_.states()->Get(buffer)->section());
+      case Storage::kInput: return typical_reach(tensor(plan_.inputs()->Get(buffer)->tensor()));
+      case Storage::kOutput: return typical_reach(tensor(plan_.outputs()->Get(buffer)->tensor()));
+      case Storage::kArena: break;
+    }
+    const int64_t arena = typical(plan_.stages()->Get(buffer)->arena_bytes());
+    const int64_t start = typical(view.buffer_start());
+    const int64_t bytes = typical(view.buffer_bytes());
+    return start >= 0 && start <= arena && bytes <= arena - start ? bytes : 0;
+  }
+
+  // Whether the typical sizes of stage 0 are ones that a call may have.
+  bool accepts_typical_inputs() const {
+    for (uint32_t index = 0; index < first_symbol(1); ++index) {
+      const fb::Symbol& symbol = *plan_.symbols()->Get(index);
+      if (typical(index) < symbol.min() || typical(index) > symbol.max()) return false;
+    }
+    for (const fb::Guard* guard : *plan_.stages()->Get(0)->guards()) {
+      if (typical(guard->at_least_zero()) < 0) return false;
+    }
+    return true;
+  }
+
+  // At the typical sizes, where those are more than a guess. A session checks any others.
+  bool tensors_fit_their_buffers() const {
+    const bool inputs_are_real = accepts_typical_inputs();
+    for (const fb::Tensor* view : *plan_.tensors()) {
+      const bool is_weight = static_cast<Storage>(view->storage()) == Storage::kConstant;
+      if (!(is_weight && view->is_static()) && !(inputs_are_real && view->stage() == 0)) continue;
+      const int64_t reach = typical_reach(*view);
+      if (reach < 0 || reach > typical_capacity(*view)) return false;
+    }
+    return true;
   }
 
   bool has_sound_buffer(const fb::Tensor& view) const {
     const uint32_t buffer = view.buffer();
     switch (static_cast<Storage>(view.storage())) {
       case Storage::kArena: return buffer <= view.stage();
-      case Storage::kConstant: return fits_its_section(view);
+      case Storage::kConstant: return buffer < file_.sections()->size();
       case Storage::kState: return buffer < engine_.states()->size();
       case Storage::kInput: return buffer < plan_.inputs()->size();
       case Storage::kOutput:
