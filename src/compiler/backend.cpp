@@ -22,6 +22,7 @@ Size Operation::flops() const {
       return q.size(0) * q.size(1) * q.size(2) * v.size(2) * (q.size(3) + v.size(3)) * 2;
     }
     case Op::kRecurrent: return element_count(inputs[0].shape) * inputs[1].size(1) * 2;
+    case Op::kCustom: return get(Key<Sizes>{"flops"}).empty() ? 0 : get(Key<Sizes>{"flops"})[0];
     default: return 0;
   }
 }

@@ -71,7 +71,7 @@ const Case kCases[] = {
      [] {
        return conv_operation(kHalf, {2, 16, 20, 20, 24, 1, 2});
      }},
-    {"stem", "im2col",
+    {"stem", "patch",
      [] {
        return conv_operation(kHalf, {2, 3, 61, 70, 64, 7, 2}, kRelu);
      }},

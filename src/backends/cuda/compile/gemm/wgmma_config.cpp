@@ -24,12 +24,11 @@ bool suits_im2col(const Window& window) {
   return true;
 }
 
+// Where neighbouring windows overlap, and the halo stays small.
 bool suits_patches(const Window& window) {
-  for (int i = 0; i < 2; ++i) {
-    const int64_t reach = (window.size[i] - 1) * window.dilation[i];
-    if (window.stride[i] != 1 || reach == 0 || reach > 8) return false;
-  }
-  return true;
+  const auto reach = [&](int i) { return (window.size[i] - 1) * window.dilation[i]; };
+  return window.stride[1] == 1 && window.stride[0] <= 2 && reach(0) >= window.stride[0] &&
+         reach(0) <= 8 && reach(1) <= 8;
 }
 
 std::vector<SourceKind> sources_for(const Problem& problem) {
@@ -156,7 +155,8 @@ WgmmaLayout::WgmmaLayout(const Problem& problem, const WgmmaConfig& config)
     const Window& window = *problem.window;
     const TensorRef& result = problem.result;
     taps_per_slice = static_cast<int>(problem.taps());
-    patch_height = static_cast<int>(8 + (window.size[0] - 1) * window.dilation[0]);
+    patch_height =
+        static_cast<int>(7 * window.stride[0] + 1 + (window.size[0] - 1) * window.dilation[0]);
     patch_width = static_cast<int>(8 + (window.size[1] - 1) * window.dilation[1]);
     block_bytes =
         static_cast<int>(divide_up(patch_height * patch_width * config.row_bytes, 1024) * 1024);

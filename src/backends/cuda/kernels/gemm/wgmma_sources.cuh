@@ -112,15 +112,18 @@ struct Im2colSource : RowRuns<Config> {
   }
 };
 
-// Windows of stride one. A block is 8 by 8 pixels, loaded once with its halo; each tap reads it
-// through a shifted descriptor, which works because the swizzle depends on the address alone.
+// Windows that step by one along x. A block is 8 by 8 pixels, loaded once with its halo; each tap
+// reads it through a shifted descriptor, which works because the swizzle depends on the address
+// alone.
 template <typename Config, typename Window>
 struct PatchSource {
   static constexpr int kTaps = Window::kHeight * Window::kWidth;
-  static constexpr int kPatchHeight = 8 + (Window::kHeight - 1) * Window::kDilationY;
+  static constexpr int kPatchHeight =
+      7 * Window::kStrideY + 1 + (Window::kHeight - 1) * Window::kDilationY;
   static constexpr int kPatchWidth = 8 + (Window::kWidth - 1) * Window::kDilationX;
-  static constexpr int kGroupPitch = kPatchWidth * Config::kRowBytes;
-  static constexpr int kLoadedBlockBytes = kPatchHeight * kGroupPitch;
+  static constexpr int kLineBytes = kPatchWidth * Config::kRowBytes;
+  static constexpr int kGroupPitch = Window::kStrideY * kLineBytes;
+  static constexpr int kLoadedBlockBytes = kPatchHeight * kLineBytes;
   static constexpr int kBlockBytes = (kLoadedBlockBytes + 1023) / 1024 * 1024;
 
   const TensorMap* map;
@@ -134,7 +137,7 @@ struct PatchSource {
   };
 
   static __device__ int tap_offset(unsigned tap) {
-    return tap / Window::kWidth * Window::kDilationY * kGroupPitch +
+    return tap / Window::kWidth * Window::kDilationY * kLineBytes +
            tap % Window::kWidth * Window::kDilationX * Config::kRowBytes;
   }
 
@@ -173,7 +176,7 @@ struct PatchSource {
     for (int block = 0; block < Config::kTileBlocks; ++block) {
       const Corner& first = cursor.patches[block];
       load_box(to + block * kBlockBytes, map, done, cursor.channel, first.x - Window::kPadX,
-               first.y - Window::kPadY, first.image);
+               first.y * Window::kStrideY - Window::kPadY, first.image);
     }
     cursor.channel += Config::kSliceDepth;
   }
