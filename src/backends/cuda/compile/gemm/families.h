@@ -25,7 +25,7 @@ template <typename Config>
 void keep_best(std::vector<Estimate<Config>>& estimates, const TacticContext& context) {
   std::stable_sort(estimates.begin(), estimates.end(),
                    [](const auto& a, const auto& b) { return a.seconds < b.seconds; });
-  const size_t most = context.options->optimization_level < 5 ? 16 : 48;
+  const size_t most = context.options->optimization_level < 5 ? 24 : 48;
   if (estimates.size() > most) estimates.resize(most);
 }
 

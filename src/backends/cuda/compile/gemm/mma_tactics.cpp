@@ -46,7 +46,7 @@ int64_t step_count(const Problem& problem, const MmaConfig& config) {
 }
 
 double estimate_seconds(const Problem& problem, const MmaConfig& config, const Target& target) {
-  constexpr double kStartSeconds = 1.8e-6;
+  constexpr double kStartSeconds = 1.5e-6;
   constexpr double kStepLatencySeconds = 0.5e-6;
   const double rounds = std::ceil(static_cast<double>(tile_count(problem, config).hint()) *
                                   config.splits / target.multiprocessors);

@@ -109,6 +109,18 @@ bool has_broadcast_axis(const TensorRef& tensor) {
   return false;
 }
 
+// Choices with the same tile tend to share the model's error, so timing others teaches more.
+void favour_variety(std::vector<Estimate<WgmmaConfig>>& sorted) {
+  const auto tile = [](const WgmmaConfig& config) {
+    return std::array{config.tile_blocks(), config.columns, config.splits, config.residents};
+  };
+  for (size_t i = 0; i < sorted.size(); ++i) {
+    for (size_t earlier = 0; earlier < i; ++earlier) {
+      if (tile(sorted[earlier].config) == tile(sorted[i].config)) sorted[i].seconds *= 1.04;
+    }
+  }
+}
+
 }  // namespace
 
 void add_wgmma_tactics(Problem problem, const TacticContext& context,
@@ -129,6 +141,7 @@ void add_wgmma_tactics(Problem problem, const TacticContext& context,
     estimates.push_back({config, estimate_seconds(problem, config, context.target)});
   }
   keep_best(estimates, context);
+  favour_variety(estimates);
   for (const auto& [config, seconds] : estimates) {
     Tactic& tactic = tactics.emplace_back(Tactic{config.name(), problem.preparation, seconds});
     tactic.actions.emplace_back(make_launch(problem, config, context.target));
