@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import operator
 import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ingot import _dlpack, _native
@@ -15,7 +16,7 @@ from ingot._structure import show
 from ingot.errors import BadInputError, UnsupportedError
 
 if TYPE_CHECKING:
-    from ingot._session import NativeSession
+    from ingot._session import Call, NativeSession
 
 
 def is_numpy(value: Any) -> bool:
@@ -96,15 +97,19 @@ class Borrowed:
             copy.download(host)
 
 
+def _is_usable(array: Any) -> bool:
+    """Whether the runtime can read a NumPy array where it lies."""
+    has_whole_strides = not any(stride % (array.itemsize or 1) for stride in array.strides)
+    return bool(array.dtype.isnative and array.flags.aligned and has_whole_strides)
+
+
 def _borrow(array: Any, into: _native.Tensor, writable: bool) -> Any:
     if not is_numpy(array):
         return _dlpack.borrow(array.detach() if is_torch(array) else array, into, writable)
     import numpy as np
 
     array = np.asarray(array)
-    item = array.itemsize or 1
-    is_usable = array.dtype.isnative and array.flags.aligned
-    is_usable = is_usable and not any(stride % item for stride in array.strides)
+    item, is_usable = array.itemsize or 1, _is_usable(array)
     if writable and not (is_usable and array.flags.writeable):
         raise BadInputError("the model writes to it, so it must be writable, aligned and native")
     if not is_usable:
@@ -126,25 +131,51 @@ def _numpy_dtype(name: str) -> Any:
     return np.dtype(getattr(ml_dtypes, name))
 
 
-def _empty_like(layout: _native.Tensor) -> Any:
+def _allocator(layout: _native.Tensor) -> Callable[[], Any]:
     import numpy as np
 
     shape, strides = layout.layout()
     dtype = _numpy_dtype(_native.DTYPES[layout.dtype])
     if 0 in shape or list(strides) == _dlpack.dense_strides(shape):
-        return np.empty(shape, dtype)
-    memory = np.empty(layout.extent()[1], np.uint8)
-    return np.ndarray(shape, dtype, memory, strides=[s * dtype.itemsize for s in strides])
+        return functools.partial(np.empty, shape, dtype)
+    size, steps = layout.extent()[1], [stride * dtype.itemsize for stride in strides]
+    return lambda: np.ndarray(shape, dtype, np.empty(size, np.uint8), strides=steps)
 
 
 def _fetch(session: NativeSession, tensor: _native.Tensor) -> Any:
     """Copies a result out of the session."""
-    array, size = _empty_like(tensor), tensor.extent()[1]
+    array, size = _allocator(tensor)(), tensor.extent()[1]
     if size and session.device.kind == _native.CPU:
         ctypes.memmove(array.ctypes.data, tensor.data, size)
     elif size:
         _native.library().device_download(session.handle, tensor.data, array.ctypes.data, size)
     return array
+
+
+def prepare(session: NativeSession, method: Method, examples: Sequence[Any]) -> Call | None:
+    """The common case of `run`, made quick: NumPy arrays laid out as `examples`, on a CPU."""
+    if session.device.kind != _native.CPU or not all(
+        is_numpy(x) and _is_usable(x) for x in examples
+    ):
+        return None
+    with Borrowed(session, method, examples) as inputs:
+        outputs = session.output_layouts(method, inputs)
+    if any(-1 in tensor.layout()[0] for tensor in outputs) or not all(x.ndim for x in examples):
+        return None
+    input_slots, output_slots = list(inputs), [(tensor, _allocator(tensor)) for tensor in outputs]
+    runner = session.runner(method, inputs, outputs)
+
+    def call(leaves: Sequence[Any]) -> list[Any]:
+        for index, slot in enumerate(input_slots):
+            slot.data = leaves[index].ctypes.data
+        results = []
+        for slot, allocate in output_slots:
+            results.append(result := allocate())
+            slot.data = result.ctypes.data
+        runner(None)
+        return results
+
+    return call
 
 
 def run(session: NativeSession, method: Method, leaves: Sequence[Any]) -> list[Any]:
@@ -161,7 +192,7 @@ def run(session: NativeSession, method: Method, leaves: Sequence[Any]) -> list[A
                 results.append(DeviceArray(session, tensor))
                 tensor.data = results[-1].tensor.data
             else:
-                results.append(_empty_like(tensor))
+                results.append(_allocator(tensor)())
                 tensor.data = results[-1].ctypes.data
         session.runner(method, inputs, outputs)(None)
 

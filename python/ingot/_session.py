@@ -38,10 +38,13 @@ class NativeSession:
         key: Any = (method,)
         try:
             for x in args:
-                key += (type(x), x.stride(), x.shape, x.dtype, x.device, x.is_neg())
-            call = self._calls[key]
-        except (AttributeError, KeyError, RuntimeError, TypeError):
-            call = None
+                if (kind := type(x)).__name__ == "ndarray":
+                    key += (kind, x.strides, x.shape, x.dtype, x.flags.num)
+                else:
+                    key += (kind, x.stride(), x.shape, x.dtype, x.device, x.is_neg())
+            call = self._calls.get(key)
+        except (AttributeError, RuntimeError, TypeError):
+            call = key = None
         if call is None:
             call = self.prepare(method, args, key)
         results = call(args)
@@ -65,14 +68,16 @@ class NativeSession:
         for leaf, info in zip(leaves, method.inputs, strict=True):
             if not hasattr(leaf, "__dlpack__") and not _arrays.is_numpy(leaf):
                 raise BadInputError(f"input {info.name!r}: expected a tensor, got {show(leaf)}")
-        if not _arrays.uses_torch(leaves):
+        if _arrays.uses_torch(leaves):
+            from ingot._torch import calls
+
+            if not all(map(calls.is_plain, leaves)):
+                return lambda leaves: calls.run_unusual(self, method, leaves)
+            call: Call | None = calls.prepare(self, method, leaves)
+        else:
+            call = _arrays.prepare(self, method, leaves)
+        if call is None:
             return lambda leaves: _arrays.run(self, method, leaves)
-
-        from ingot._torch import calls
-
-        if not all(map(calls.is_plain, leaves)):
-            return lambda leaves: calls.run_unusual(self, method, leaves)
-        call = calls.prepare(self, method, leaves)
         if key is not None:
             if len(self._calls) >= _KEPT_CALLS:
                 del self._calls[next(iter(self._calls))]

@@ -111,6 +111,14 @@ class Method:
         self.returns_one_tensor = self.results.kind is LEAF and not self.output_forms
 
     def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+        if len(args) + len(kwargs) == self.flat_count:
+            try:
+                return [
+                    *args,
+                    *[kwargs[name] for name in self._positions[len(args) : self.flat_count]],
+                ]
+            except KeyError:
+                pass  # the general way explains the mistake
         if len(args) > len(self._positions):
             raise BadInputError(f"{self._usage()}, got {len(args)} positional arguments")
         given = dict(zip(self._positions, args, strict=False))

@@ -109,7 +109,7 @@ def test_bad_sources(tmp_path):
     weights = nn.Linear(2, 2).state_dict()
     torch.save(weights, tmp_path / "weights.pt")
     for source in weights, tmp_path / "weights.pt":
-        with pytest.raises(ingot.Error, match="state_dict"):
+        with pytest.raises(ingot.Error, match="into its module"):
             ingot.compile(source, (randn(2),))
     with pytest.raises(ingot.InvalidArgumentError, match="got a int"):
         ingot.compile(3, (randn(2),))

@@ -168,6 +168,13 @@ def test_numpy_in_gives_numpy_out(device):
         np.testing.assert_array_equal(positive, array[array > 0])
 
 
+def test_numpy_calls_of_one_layout_keep_their_results():
+    model = ingot.compile(lambda x: x.T + 1, (randn(3, 4),))
+    arrays = [randn(3, 4).numpy()[::step] for step in (1, 1, -1, -1)]
+    for array, result in zip(arrays, [*map(model, arrays)], strict=True):
+        np.testing.assert_array_equal(result, array.T + 1)
+
+
 def test_mutated_numpy_input(device):
     model = ingot.compile(lambda x: x.add_(1).sum(), (randn(3),), device=device)
     x = np.zeros(6, np.float32)

@@ -86,7 +86,7 @@ def test_sizes_that_the_model_ties(device):
     calls = [(randn(n, 4), randn(n + 1, 4)) for n in (3, 1, 7)]
     inputs = (dynamic((1, 4), (1, 4), (7, 4)), dynamic((2, 4), (2, 4), (8, 4)))
     model = check(lambda x, y: torch.cat([x, x[:1]]) * y, calls, device, inputs=inputs)
-    with pytest.raises(ingot.BadInputError, match="'y'"):
+    with pytest.raises(ingot.BadInputError, match=r"'args_1'.*to agree with"):
         model(randn(3, 4, device=device), randn(3, 4, device=device))
 
 
@@ -94,7 +94,7 @@ def test_sizes_that_the_user_ties():
     declared = dynamic((1, 4), (2, 4), (8, 4), shared_dims={0: "batch"})
     calls = [(randn(n, 4), randn(n, 4)) for n in (1, 5)]
     model = check(lambda x, y: (x + 1, y * 2), calls, inputs=(declared, declared))
-    with pytest.raises(ingot.BadInputError, match="'y'"):
+    with pytest.raises(ingot.BadInputError, match=r"'args_1'.*to agree with"):
         model(randn(2, 4), randn(3, 4))
     other = dynamic((1, 4), (2, 4), (9, 4), shared_dims={0: "batch"})
     with pytest.raises(ingot.InvalidArgumentError, match="shared size 'batch'"):

@@ -3,14 +3,13 @@
 import subprocess
 from pathlib import Path
 
+import ingot
 import pytest
 import torch
 from helpers import assert_close, dynamic
+from ingot import _native
 from test_torchscript import Network
 from torch import nn, randn
-
-import ingot
-from ingot import _native
 
 EXAMPLE = Path(_native.library().path).parents[1] / "bin/ingot_torch_example"
 pytestmark = [

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import ingot
 import pytest
 import torch
-from helpers import Fn, assert_close, dynamic
+from helpers import assert_close, dynamic
 from torch import nn, randn
 
 
@@ -97,18 +97,43 @@ def test_each_session_has_its_own_state(device):
     assert model(x)[0] == 2
 
 
+class Delay(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("last", torch.zeros(2))
+        self.register_buffer("before", torch.zeros(2))
+
+    def forward(self, x):
+        result = self.before
+        self.last, self.before = x, self.last
+        return result
+
+
 def test_a_buffer_that_is_assigned_is_state():
-    class Previous(nn.Module):
+    delay = Delay()
+    for source in delay, nn.Sequential(delay), lambda x: delay(x):
+        model = ingot.compile(source, (randn(2),))
+        assert [model(torch.full((2,), n))[0] for n in (1.0, 2.0, 3.0, 4.0)] == [0, 0, 1, 2]
+        assert delay.last.tolist() == [0, 0]
+
+
+def test_a_change_that_is_not_state_warns():
+    class Growing(nn.Module):
         def __init__(self):
             super().__init__()
-            self.register_buffer("sum", torch.zeros(2))
+            self.calls = 0
+            self.register_buffer("seen", torch.zeros(1))
 
         def forward(self, x):
-            self.sum = self.sum + x
-            return self.sum * 2
+            self.calls += 1
+            self.seen = torch.cat([self.seen, x])
+            return self.seen * self.calls
 
-    model = ingot.compile(Previous(), (randn(2),))
-    assert [model(torch.ones(2))[0] for _ in range(3)] == [2, 4, 6]
+    module = Growing()
+    with pytest.warns(ingot.IngotWarning) as caught:
+        ingot.compile(module, (randn(2),))
+    assert [str(each.message).split()[3] for each in caught] == ["Growing.calls,", "Growing.seen,"]
+    assert (module.calls, len(module.seen)) == (0, 1)
 
 
 def test_methods_share_weights_and_state(device):
@@ -192,10 +217,12 @@ def test_report_and_profile(device):
 
 
 def test_exported_programs_and_their_files(device, tmp_path):
-    module = Fn(lambda x, *, scale, flip: {"y": x * scale, "n": None})
-    x, scale = randn(4, 3), randn(3)
-    shapes = torch.export.ShapesCollection()
-    shapes[x] = {0: torch.export.Dim("batch", min=2, max=64)}
+    class Scale(nn.Module):
+        def forward(self, x, *, scale, flip):
+            return {"y": x * scale, "n": None}
+
+    module, x, scale = Scale(), randn(4, 3), randn(3)
+    shapes = {"x": {0: torch.export.Dim("batch", min=2, max=64)}, "scale": None, "flip": None}
     exported = torch.export.export(
         module, (x,), {"scale": scale, "flip": False}, dynamic_shapes=shapes
     )
@@ -224,7 +251,11 @@ def test_an_ingot_file_compiles_again(tmp_path):
     assert_close(model(x), module(x).detach())
 
 
-def test_logs_go_to_logging(caplog):
-    with caplog.at_level(logging.DEBUG, "ingot"):
-        ingot.compile(nn.Linear(4, 4), (randn(4),))
-    assert any(record.name == "ingot" for record in caplog.records)
+def test_logs_go_to_logging(caplog, monkeypatch):
+    monkeypatch.setenv("INGOT_THREADS", "many")
+    with caplog.at_level(logging.ERROR, "ingot"):
+        ingot.compile(torch.relu, (randn(4),))
+    assert not caplog.records
+    ingot.compile(torch.relu, (randn(4),))
+    assert caplog.record_tuples[0][:2] == ("ingot", logging.WARNING)
+    assert "INGOT_THREADS" in caplog.text

@@ -32,7 +32,7 @@ except ingot.UnsupportedError as error:
 
 @pytest.mark.filterwarnings("ignore::ingot.IngotWarning")
 def test_without_pytorch(tmp_path):
-    module, x = Fn(lambda x: {"sum": x + 1, "best": x.max(1)}), randn(2, 3)
+    module, x = Fn(lambda x: {"sum": x + 1, "best": tuple(x.max(1))}), randn(2, 3)
     ingot.compile(module, (x,)).save(tmp_path / "whole.ingot")
     ingot.compile(module, (x,), torch_executed_ops=["aten::add"]).save(tmp_path / "hybrid.ingot")
     torch.export.save(torch.export.export(module, (x,)), tmp_path / "model.pt2")

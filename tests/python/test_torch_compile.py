@@ -72,7 +72,8 @@ def test_views_stay_views_across_a_graph_break(device):
 
     x = randn(3, 4, device=device)
     ours, theirs = x.clone(), x.clone()
-    assert_close((compiled(function)(ours), ours), (function(theirs), theirs))
+    with pytest.warns(ingot.IngotWarning, match="overlaps"):  # so the second graph stays eager
+        assert_close((compiled(function)(ours), ours), (function(theirs), theirs))
 
 
 def test_dynamic_shapes(builds, device):

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ingot._capture import expand, program, torchscript, trace, variants
+from ingot._capture import expand, program, state, torchscript, trace, variants
 from ingot._capture.example import Example
 from ingot._capture.program import Program
 from ingot._capture.serialize import Writer
@@ -50,7 +50,7 @@ def capture(
             "expected an nn.Module, an ExportedProgram, or the path of a .pt2 or .ts file, "
             f"got a {type(target).__qualname__}"
         )
-    _warn_of_training(trace.owner_of(target))
+    _warn_of_training(state.owner_of(target))
     weight = trace.first_tensor(target, floating=True)
     float_dtype = torch.get_default_dtype() if weight is None else weight.dtype
     function = target.forward if isinstance(target, nn.Module) else target

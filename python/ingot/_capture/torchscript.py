@@ -70,7 +70,10 @@ class _Mirror(nn.Module):
     def __init__(self, script: nn.Module) -> None:
         super().__init__()
         self._read_attribute: Any = lambda name: getattr(script, name)
-        self._parameters.update(script._parameters.items())
+        for name, weight in script._parameters.items():
+            # A loaded module's parameters are plain tensors, which export takes only as buffers.
+            table: Any = self._parameters if isinstance(weight, nn.Parameter) else self._buffers
+            table[name] = weight
         self._buffers.update(script._buffers.items())
         self._modules.update({name: _Mirror(child) for name, child in script.named_children()})
 

@@ -18,6 +18,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from ingot import _structure
 from ingot._capture.example import Example, Leaf
 from ingot._capture.sizes import Point
+from ingot._capture.state import Assignments, owner_of
 from ingot._structure import Structure
 from ingot.errors import CaptureError, UnsupportedError
 
@@ -35,12 +36,6 @@ class Trace:
     results: Structure
     shapes: list[list[sympy.Expr]]  # of the inputs, in the export's own symbols
     guards: dict[sympy.Basic, str]  # what the export assumed about those, and where
-
-
-def owner_of(target: Any) -> torch.nn.Module | None:
-    """The module that holds the weights of a module or of one of its methods."""
-    owner = getattr(target, "__self__", target)
-    return owner if isinstance(owner, torch.nn.Module) else None
 
 
 def first_tensor(target: Any, floating: bool = False) -> torch.Tensor | None:
@@ -65,10 +60,12 @@ class _Root(torch.nn.Module):
             inputs = [x.to(casts[i]) if i in casts else x for i, x in enumerate(leaves)]
             versions = [x._version for x in inputs]
             args, kwargs = example.structure.unflatten(iter(inputs), example.known)
-            returned = (getattr(root, PREFIX) if is_owner else target)(*args, **kwargs)
+            with Assignments(root) as assignments:
+                returned = (getattr(root, PREFIX) if is_owner else target)(*args, **kwargs)
             _refuse_rebinding((args, kwargs), inputs)
 
             outcome["results"], results = _flatten_results(returned, example)
+            results = assignments.commit(results)
             for index in casts:
                 if inputs[index]._version != versions[index]:
                     leaves[index].copy_(inputs[index])

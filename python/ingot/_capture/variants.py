@@ -20,6 +20,7 @@ from ingot._capture.compare import fingerprint
 from ingot._capture.example import Example
 from ingot._capture.sizes import Point, Samples
 from ingot._capture.trace import Trace
+from ingot._native import UNBOUNDED
 from ingot.errors import CaptureError, UnsupportedError, warn
 
 _VARIANT_LIMIT = 12
@@ -50,18 +51,32 @@ def cover(example: Example, trace: Callable[[Point], Trace]) -> list[Variant]:
 
 def _first_trace(example: Example, trace: Callable[[Point], Trace]) -> Trace:
     """At the optimum, except that export would fix a size of 0 or 1."""
-    variables = example.variables
-    best = example.best()
-    small = {s for s, v in variables.items() if v.best < 2 and (v.high is None or v.high >= 2)}
-    attempts = [best | dict.fromkeys(small, 2)]
-    if small:
-        attempts += [{symbol: v.high or max(v.best, 2) for symbol, v in variables.items()}, best]
+    attempts = _first_points(example)
     for point in attempts[:-1]:
         try:
             return trace(point)
         except CaptureError:
             continue
     return trace(attempts[-1])
+
+
+def _first_points(example: Example) -> list[Point]:
+    """Other sizes may have to grow with a small one, as a sum or as a product."""
+    variables, best = example.variables, example.best()
+    small = {s for s, v in variables.items() if v.best < 2 and (v.high is None or v.high >= 2)}
+    if not small:
+        return [best]
+    places = [pair for leaf in example.leaves for pair in enumerate(leaf.sizes)]
+    axes = {axis for axis, size in places if size in small}
+    alike = {size for axis, size in places if axis in axes and size in variables}
+    points = [
+        best
+        | {s: min(max(grow(best[s]), 2), variables[s].high or UNBOUNDED) for s in group | small}
+        for group in (small, alike, set(variables))
+        for grow in (lambda size: size + 1, lambda size: size * 2)
+    ]
+    points += [{symbol: v.high or max(v.best, 2) for symbol, v in variables.items()}, best]
+    return [point for index, point in enumerate(points) if point not in points[:index]]
 
 
 def _adopt_relations(example: Example, trace: Trace) -> None:
