@@ -60,13 +60,15 @@ Ints operand_order(const Node& view, Ints order) {
   return order;
 }
 
-double rule_cost(Value value, const TensorRef& place, const LayoutRule& rule) {
-  if (!satisfies(place, rule)) return Preferences::copy_cost(value);
-  return follows(place, rule.order) ? 0 : kKernelMiss * elements(place.shape);
-}
-
 double transposition_cost(const TensorRef& tensor, const Ints& order) {
   return follows(tensor, order) ? 0 : kMapMiss * elements(without_broadcast(tensor).shape);
+}
+
+double rule_cost(Value value, const TensorRef& place, const LayoutRule& rule) {
+  if (!satisfies(place, rule)) {
+    return Preferences::copy_cost(value) + transposition_cost(place, rule.order);
+  }
+  return follows(place, rule.order) ? 0 : kKernelMiss * elements(place.shape);
 }
 
 }  // namespace

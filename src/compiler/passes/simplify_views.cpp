@@ -180,6 +180,30 @@ Value fewer_parts(Rewriter& b, const Node& node) {
   return parts.size() < node.inputs.size() ? b.concat(std::move(parts), axis) : Value{};
 }
 
+// A map of constants and of something with constants joined on, such as patches and a class token,
+// is a map of that something alone once the rest is folded. There it can be an epilogue.
+Value map_before_concat(Rewriter& b, const Node& node) {
+  const auto varies = [&](Value x) { return !is_constant_operand(b, x); };
+  const auto only_varying = [&](const std::vector<Value>& values) {
+    const bool has_one = std::count_if(values.begin(), values.end(), varies) == 1;
+    return has_one ? *std::find_if(values.begin(), values.end(), varies) : Value{};
+  };
+  const Value whole = node.op == Op::kMap ? only_varying(node.inputs) : Value{};
+  if (!whole || whole.op() != Op::kConcat || b.use_count(whole) != 1) return {};
+  const int axis = whole.node->get(attr::kAxis);
+  if (!whole.size(axis).is_constant() || !only_varying(whole.node->inputs)) return {};
+
+  std::vector<Value> parts = whole.node->inputs;
+  Size start = 0;
+  for (Value& part : parts) {
+    std::vector<Value> operands = node.inputs;
+    for (Value& x : operands) x = x == whole ? part : b.slice(x, axis, start, part.size(axis));
+    start = start + part.size(axis);
+    part = b.map(node.program, std::move(operands));
+  }
+  return b.concat(std::move(parts), axis);
+}
+
 // Where each concatenation adds to the one before, as in a dense block, nesting them lets all of
 // them share one buffer.
 Value extend_concat(Rewriter& b, const Node& node) {
@@ -215,6 +239,7 @@ Rewrites simplify_views() {
           {"work on distinct elements", work_on_distinct},
           {"slice of a source", slice_of_source},
           {"fewer parts", fewer_parts},
+          {"map before a concatenation", map_before_concat},
           {"extend a concatenation", extend_concat}};
 }
 

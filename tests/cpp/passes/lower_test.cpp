@@ -72,6 +72,13 @@ TEST_F(Fuse, LooksThroughViews) {
   EXPECT_EQ(work_of(operations()), "conv+gelu+add");
 }
 
+TEST_F(Fuse, LooksPastAClassToken) {
+  const Value token = b.broadcast(weight({1, 1, 8}), {2, 1, 8});
+  const Value tokens = b.concat({token, linear(input({2, 4, 16}), 8)}, 1);
+  output(b.norm(add(tokens, weight({5, 8})), {}, {}, 1e-5, true));
+  EXPECT_EQ(work_of(operations()), "matmul+add copy norm");
+}
+
 TEST_F(Lower, AConvolutionalNetworkConvertsOnceAtEachEnd) {
   const Size batch(Symbol{"n", {1, 8}, 1});
   const Value x = conv(b.apply(kMul, input({batch, 3, 6, 6}), 2), 8);
