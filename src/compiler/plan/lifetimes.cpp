@@ -15,6 +15,15 @@ void extend_over_loop(Lifetime& lifetime, bool begins_with_read, int top, int bo
   lifetime.last = std::max(lifetime.last, bottom);
 }
 
+// Steps on large buffers fill the device by themselves, so holding those would only cost memory.
+int steps_held(const Buffer& buffer, int reuse_distance) {
+  constexpr int64_t kHeldByteSteps = int64_t{16} << 20;
+  constexpr int64_t kAllowedGrowth = 16;  // of that cost, at the largest shapes
+  const int64_t bytes =
+      std::max({buffer.bytes.hint(), buffer.bytes.range().max / kAllowedGrowth, int64_t{1}});
+  return static_cast<int>(std::min<int64_t>(reuse_distance, kHeldByteSteps / bytes));
+}
+
 }  // namespace
 
 std::vector<Lifetime> find_lifetimes(std::span<const Step> steps, int reuse_distance) {
@@ -44,7 +53,9 @@ std::vector<Lifetime> find_lifetimes(std::span<const Step> steps, int reuse_dist
       extend_over_loop(lifetimes[index], begins_with_read[index], step.target, position);
     }
   }
-  for (Lifetime& lifetime : lifetimes) lifetime.last += reuse_distance;
+  for (Lifetime& lifetime : lifetimes) {
+    lifetime.last += steps_held(*lifetime.buffer, reuse_distance);
+  }
   return lifetimes;
 }
 

@@ -14,7 +14,7 @@ struct Lifetime {
   int last = 0;
 };
 
-// Of the arena buffers, in the order of their first use.
+// Of the arena buffers, in the order of their first use. Large ones get less than `reuse_distance`.
 std::vector<Lifetime> find_lifetimes(std::span<const Step> steps, int reuse_distance);
 
 }  // namespace ingot

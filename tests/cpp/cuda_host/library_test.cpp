@@ -1,9 +1,12 @@
 // The cuBLASLt and cuDNN tactics.
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "backends/cuda/compile/library/epilogue_split.h"
 #include "backends/cuda/compile/tactic.h"
 #include "backends/cuda/run/library/plan.h"
+#include "compiler/evaluate.h"
 #include "cuda_host/gpu_model.h"
 #include "cuda_host/operations.h"
 
@@ -64,10 +67,7 @@ void expect_all_work(const std::vector<Operation>& operations, const char* libra
     SCOPED_TRACE(operations[i].to_string());
     EXPECT_FALSE(reports[i].empty());
     for (const cuda::TacticReport& report : reports[i]) {
-      const bool may_refuse = report.name.starts_with("cudnn_fused") && report.is_unsupported;
-      if (!may_refuse) {
-        EXPECT_EQ(report.failure, "") << report.name;
-      }
+      EXPECT_EQ(report.failure, "") << report.name;
       EXPECT_LT(report.error, tolerance) << report.name;
     }
   }
@@ -114,10 +114,45 @@ TEST_F(Libraries, ConvolveInFullFloat32) {
   expect_all_work(convs(kFloat), "cudnn", 1e-4);
 }
 
+TEST_F(Libraries, ConvolveByMultiplyingPatches) {
+  std::vector<Operation> operations = convs(kFloat);
+  std::erase_if(operations, [](const Operation& conv) { return conv.get(attr::kGroups) != 1; });
+  operations.push_back(conv(kFloat, {{2, 64, 15, 15}, 32, 1, 2}, "b"));
+  expect_all_work(operations, "cublaslt", 1e-4);
+}
+
 TEST_F(Libraries, ConvolveInLessPrecision) {
   expect_all_work(convs(kHalf), "cudnn", 5e-3);
   expect_all_work({convs(kBrain)[1]}, "cudnn", 4e-2);
   expect_all_work({convs(kFloat)[0]}, "cudnn", 5e-3, Precision::kTf32);
+}
+
+TEST_F(Libraries, PassNanThroughRelu) {
+  for (const DType dtype : {kFloat, kHalf}) {
+    Graph graph;
+    Builder b(graph);
+    const Value x = b.input("x", {dtype, {1, 64, 64, 64}});
+    const auto finish = [&](Value sums, const Ints& bias_shape) {
+      const Value bias = b.constant(random_constant(dtype, bias_shape, 1));
+      graph.outputs.push_back({"y" + std::to_string(graph.outputs.size()),
+                               b.apply(ScalarFn::kRelu, {b.apply(ScalarFn::kAdd, {sums, bias})})});
+    };
+    finish(b.matmul(x, b.constant(random_constant(dtype, {64, 64}, 2))), {64});
+    finish(b.conv(x, b.constant(random_constant(dtype, {64, 3, 3, 64}, 3)),
+                  {{1, 1}, {1, 1}, {1, 1}, {1, 1}}, 1),
+           {64, 1, 1});
+    const ConstantPtr values = random_constant(dtype, {1, 64, 64, 64}, 4);
+    std::memset(values->storage.get(), 0xff, size_of(dtype));
+
+    for (const int output : {0, 1}) {
+      const char* tactic = output == 0 ? "cublaslt" : "cudnn_fused_0";
+      const ScopedVariable forced("INGOT_CUDA_TACTIC", tactic);
+      const CompileOptions options = {
+          .device = {INGOT_CUDA, 0}, .optimization_level = 1, .cache = false};
+      EXPECT_TRUE(std::isnan(evaluate(graph, {values}, options)[output]->element(0)))
+          << tactic << ' ' << name_of(dtype);
+    }
+  }
 }
 
 TEST_F(Libraries, Attend) {

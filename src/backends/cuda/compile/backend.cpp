@@ -15,8 +15,8 @@
 namespace ingot::cuda {
 namespace {
 
-// Lets a short side branch, such as a residual block's projection, run beside the main one.
-constexpr int kReuseDistance = 4;
+// Lets branches as long as a detector's heads run side by side. Large buffers are reused sooner.
+constexpr int kReuseDistance = 48;
 
 constexpr Key<ConstantPtr> kCopyCode{kCopyCodeAttribute};
 // The engine cache's key includes these.

@@ -13,12 +13,6 @@ constexpr int64_t kVectorBytes = 16;
 // An image with fewer channels is repacked by its convolution's tactic, from whatever layout.
 constexpr int64_t kFewChannels = 8;
 
-Ints channels_last(int rank) {
-  Ints order = identity_order(rank);
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return order;
-}
-
 // Aligned for 16-byte accesses, if a dense tensor would be.
 LayoutRule packed(const TensorType& type, Ints order, Packing packing) {
   const int64_t lanes = kVectorBytes / size_of(type.dtype);
@@ -65,6 +59,12 @@ LayoutRules row_rules(const Node& node, int count) {
 }
 
 }  // namespace
+
+Ints channels_last(int rank) {
+  Ints order = identity_order(rank);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
 
 LayoutRules layout_rules_of(const Node& node) {
   if (node.get(attr::kName) == gemm::kMatMulWithNorms) return matmul_with_norms_rules(node);

@@ -46,6 +46,9 @@ Status describe(CUdevice handle, Device& device) {
   device.multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   device.shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   device.l2_bytes = attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
+  device.bus_address = int64_t{attribute(CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID)} << 16 |
+                       attribute(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID) << 8 |
+                       attribute(CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID);
   const double transfers_per_second = 2e3 * attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
   device.bytes_per_second =
       transfers_per_second * attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;

@@ -90,6 +90,7 @@ struct Device {
   int multiprocessors = 0;
   int shared_bytes = 0;  // the most that one block may have
   int l2_bytes = 0;
+  int64_t bus_address = 0;  // the same in every process, as its index is not
   double bytes_per_second = 0;
 };
 

@@ -41,6 +41,12 @@ Status check_fit(const EngineView& view, const Device& device) {
 
 }  // namespace
 
+uint32_t LoadedPlan::end_of_error_word_uses(uint32_t first, uint32_t end) const {
+  if (!uses_error_word) return first;
+  while (end > first && !kernels[end - 1].uses_error_word) --end;
+  return end;
+}
+
 Status CudaEngine::load(const EngineView& view) {
   const ContextScope scope(device_);
   size_t step_count = 0;
@@ -77,7 +83,7 @@ Status CudaEngine::load_kernel(const StepView& step, Kernel& kernel) {
   SharedCode* shared = code_.begin();
   while (shared->cubin != nullptr && shared->cubin != cubin.data()) ++shared;
   if (shared->cubin == nullptr) {
-    if (Status status = shared->code.load(device_, cubin); !status.ok()) {
+    if (Status status = shared->code.load(device_, cubin, kernel.shared_bytes()); !status.ok()) {
       return kernel.failure(status);
     }
     shared->cubin = cubin.data();

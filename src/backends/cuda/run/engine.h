@@ -18,6 +18,9 @@ struct LoadedPlan {
   Array<Kernel> kernels;             // by step; those that the session runs are left unset
   Array<ExternalUse> external_uses;  // in the order of their steps
   bool uses_error_word = false;
+
+  // Just past the last of these steps that can set the error word; `first` if none can.
+  uint32_t end_of_error_word_uses(uint32_t first, uint32_t end) const;
 };
 
 class CudaEngine final : public Engine {

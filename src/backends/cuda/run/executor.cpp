@@ -33,8 +33,8 @@ CudaExecutor::~CudaExecutor() {
 Status CudaExecutor::start() {
   const ContextScope scope(engine_.device());
   INGOT_TRY(order_.start());
-  INGOT_TRY(check(driver().create_event(previous_call_.receive(), CU_EVENT_DISABLE_TIMING),
-                  "create an event"));
+  INGOT_TRY(
+      check(driver().create_event(mark_.receive(), CU_EVENT_DISABLE_TIMING), "create an event"));
   return launcher_.start();
 }
 
@@ -55,13 +55,19 @@ Status CudaExecutor::end_call() {
   if (std::exchange(phase_, Phase::kIdle) == Phase::kInCapture) return {};
   INGOT_TRY(order_.leave());
   if (deferred_checks_) return check_previous_call();
-  return may_have_set_errors_ ? check_now() : Status();
+  return may_have_set_errors_ ? check_at_mark() : Status();
 }
 
-Status CudaExecutor::check_now() {
+Status CudaExecutor::mark() const {
+  return check(driver().record_event(mark_.get(), stream_), "record an event");
+}
+
+Status CudaExecutor::check_at_mark() {
+  INGOT_TRY(check(driver().synchronize_event(mark_.get()), "finish the model's work"));
+  if (launcher_.errors() == 0) return {};
+
   INGOT_TRY(wait());
   const uint32_t errors = launcher_.errors();
-  if (errors == 0) return {};
   launcher_.clear_errors();
   const char* when = deferred_checks_ ? " in the previous call or this one" : "";
   if ((errors & kIndexOutOfRange) != 0) {
@@ -72,21 +78,30 @@ Status CudaExecutor::check_now() {
 
 // This call's work is queued by now, so the GPU stays busy during the wait.
 Status CudaExecutor::check_previous_call() {
-  if (std::exchange(is_check_due_, false)) {
-    INGOT_TRY(check(driver().synchronize_event(previous_call_.get()), "finish the previous call"));
-    if (launcher_.errors() != 0) return check_now();
-  }
-  if (!may_have_set_errors_) return {};
-  is_check_due_ = true;
-  return check(driver().record_event(previous_call_.get(), stream_), "mark the end of a call");
+  if (std::exchange(is_check_due_, false)) INGOT_TRY(check_at_mark());
+  is_check_due_ = may_have_set_errors_;
+  return is_check_due_ ? mark() : Status();
 }
 
 Status CudaExecutor::run_region(const Frame& frame, uint32_t first_step, uint32_t end_step) {
   const ContextScope scope(engine_.device());
   INGOT_TRY(choose_stream());
-  const Region region{engine_.plan(frame.plan), frame, first_step, end_step};
-  may_have_set_errors_ |= region.plan.uses_error_word;
-  if (frame.step_seconds != nullptr) return profile(region);
+  const LoadedPlan& plan = engine_.plan(frame.plan);
+  const uint32_t checked_end = plan.end_of_error_word_uses(first_step, end_step);
+  if (checked_end == first_step) return run({plan, frame, first_step, end_step});
+  may_have_set_errors_ = true;
+  if (deferred_checks_ || phase_ == Phase::kInCapture) {
+    return run({plan, frame, first_step, end_step});
+  }
+  // The call waits only for the steps that can fail. An embedding comes first, so the host returns
+  // while the rest of the model runs.
+  INGOT_TRY(run({plan, frame, first_step, checked_end}));
+  INGOT_TRY(mark());
+  return checked_end < end_step ? run({plan, frame, checked_end, end_step}) : Status();
+}
+
+Status CudaExecutor::run(const Region& region) {
+  if (region.frame.step_seconds != nullptr) return profile(region);
   if (phase_ == Phase::kInCapture || !launcher_.switches().graphs ||
       region.kernels().size() < kMinStepsForGraph) {
     return launcher_.enqueue_in_order(region.kernels(), region.bindings(), stream_);

@@ -35,8 +35,10 @@ class CudaExecutor final : public Executor {
   Status choose_stream();
   Status prepare_to_wait(const char* doing);
   Status wait() const;
-  Status check_now();
+  Status mark() const;
+  Status check_at_mark();
   Status check_previous_call();
+  Status run(const Region& region);
   Status profile(const Region& region);
 
   std::optional<ContextScope> closing_;  // first, so that it outlasts the other members
@@ -50,8 +52,8 @@ class CudaExecutor final : public Executor {
 
   bool deferred_checks_;
   bool may_have_set_errors_ = false;  // in this call
-  bool is_check_due_ = false;         // for the previous call, which ends at `previous_call_`
-  Event previous_call_;
+  bool is_check_due_ = false;         // for the previous call
+  Event mark_;                        // after the last kernel that may have set the error word
 };
 
 }  // namespace ingot::cuda

@@ -1,10 +1,11 @@
 #include "backends/cuda/run/kernel.h"
 
-#include <cstdlib>
 #include <string_view>
 
 namespace ingot::cuda {
 namespace {
+
+constexpr int kStagingBytes = 16 * 1024;
 
 bool is_within(int64_t index, size_t count) {
   return index >= 0 && static_cast<size_t>(index) < count;
@@ -74,11 +75,15 @@ bool Kernel::is_empty(const Bindings& bindings) const {
          bindings.sizes[sizes[2]] <= 0;
 }
 
+int64_t Kernel::shared_bytes() const {
+  return SettingsReader(settings).next<LaunchSettings>().shared_bytes;
+}
+
 Status Kernel::failure(Status cause) const {
   return fail(cause.code(), "%s, in step '%s'", cause.message(), label);
 }
 
-Status Code::load(const Device& device, std::span<const std::byte> cubin) {
+Status Code::load(const Device& device, std::span<const std::byte> cubin, int64_t dynamic_bytes) {
   constexpr size_t kElfHeaderBytes = 64;
   if (cubin.size() < kElfHeaderBytes || std::memcmp(cubin.data(), "\177ELF", 4) != 0) {
     return fail(INGOT_BAD_FILE, "a GPU kernel's code is not a cubin");
@@ -102,9 +107,13 @@ Status Code::load(const Device& device, std::span<const std::byte> cubin) {
       check(api.set_function_attribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                        device.shared_bytes - static_bytes),
             "raise a kernel's shared memory limit"));
-  if (const char* x = std::getenv("INGOT_X_CARVEOUT")) {
-    api.set_function_attribute(function_, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
-                               std::atoi(x));
+  // Kernels share a multiprocessor only if they divide its memory alike. Those that stage tiles in
+  // shared memory have no use for L1, so they all take the same division.
+  if (dynamic_bytes + static_bytes >= kStagingBytes) {
+    INGOT_TRY(check(
+        api.set_function_attribute(function_, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                                   CU_SHAREDMEM_CARVEOUT_MAX_SHARED),
+        "set a kernel's share of shared memory"));
   }
   if (device.architecture != 90) return {};
   return check(

@@ -33,6 +33,7 @@ struct Kernel {
   // Checks the settings against the operands, and sets the two fields above.
   Status parse(const char* name);
   bool is_empty(const Bindings& bindings) const;
+  int64_t shared_bytes() const;  // of a generated kernel
   // The same failure, saying in which step it happened.
   Status failure(Status cause) const;
 };
@@ -61,7 +62,8 @@ class SettingsReader {
 // A cubin on the device.
 class Code {
  public:
-  Status load(const Device& device, std::span<const std::byte> cubin);
+  // `dynamic_bytes` is the shared memory that launches will ask for.
+  Status load(const Device& device, std::span<const std::byte> cubin, int64_t dynamic_bytes = 0);
   CUfunction function() const { return function_; }
 
  private:

@@ -32,6 +32,7 @@ class Launcher {
   void clear_errors();  // while no kernel runs
 
   const ingot_allocator& allocator() const { return allocator_; }
+  Libraries& libraries() { return libraries_; }
   const Switches& switches() const { return switches_; }
   CUstream own_stream() const { return stream_.get(); }
 

@@ -1,7 +1,5 @@
 #include "backends/cuda/run/recording.h"
 
-#include <cstdlib>
-
 #include "backends/cuda/run/bound_launch.h"
 #include "backends/cuda/run/dependencies.h"
 
@@ -47,7 +45,6 @@ Status Recording::capture(Launcher& launcher, std::span<const Kernel> kernels,
   INGOT_TRY(dependencies.allocate(launcher.allocator()));
   INGOT_TRY(from.allocate(launcher.allocator(), kernels.size()));
   INGOT_TRY(edges.allocate(launcher.allocator(), kernels.size()));
-  const int mode = std::getenv("INGOT_X_EDGES") ? std::atoi(std::getenv("INGOT_X_EDGES")) : 0;
 
   CUstream stream = launcher.own_stream();
   for (uint32_t step = 0; step < kernels.size(); ++step) {
@@ -58,16 +55,14 @@ Status Recording::capture(Launcher& launcher, std::span<const Kernel> kernels,
     size_t count = 0;
     for (const uint32_t earlier : dependencies.of(step)) {
       from[count] = nodes_[earlier].last;
-      edges[count] = starts_early && nodes_[earlier].is_kernel && mode != 1 &&
-                             (mode != 2 || earlier + 1 == step)
-                         ? kProgrammaticEdge
-                         : CUgraphEdgeData{};
+      edges[count] =
+          starts_early && nodes_[earlier].is_kernel ? kProgrammaticEdge : CUgraphEdgeData{};
       ++count;
     }
     INGOT_TRY(check(driver().set_capture_dependencies(stream, from.data(), edges.data(), count,
                                                       CU_STREAM_SET_CAPTURE_DEPENDENCIES),
                     "order a graph's steps"));
-    INGOT_TRY(launcher.enqueue(kernel, bindings, stream, mode == 1 && starts_early));
+    INGOT_TRY(launcher.enqueue(kernel, bindings, stream));
     INGOT_TRY(find_last_node(stream, nodes_[step]));
   }
   return {};

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backends/cuda/compile/layout_rules.h"
 #include "backends/cuda/compile/library/library_call.h"
 #include "compiler/ir/builder.h"
 
@@ -38,8 +39,7 @@ void offer_conv_with(const EpilogueSplit& epilogue, int count, const Operation& 
   LibraryCall call(kConvStep, operation, context);
   if (!describe_window(operation, call.settings)) return;
   const TensorRef& output = operation.outputs[0];
-  Ints order = identity_order(output.rank());
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());  // channels last
+  const Ints order = channels_last(output.rank());
   const auto is_usable = [&](const TensorRef& tensor) {
     return tensor.is_dense(order) && starts_aligned(tensor);
   };

@@ -107,9 +107,11 @@ void add_library_tactics(const Operation& operation, const TacticContext& contex
   const bool has_dtype = dtype == DType::kFloat16 || dtype == DType::kFloat32 ||
                          (dtype == DType::kBFloat16 && context.target.architecture >= 80);
   if (!has_dtype || operation.inputs[1].dtype != dtype || operation.flops().hint() == 0) return;
-  if (operation.op == Op::kMatMul) {
-    if (cublas_version() != 0) offer_matmul(operation, context, tactics);
-  } else if (cudnn_version() != 0) {
+  if (cublas_version() != 0) {
+    if (operation.op == Op::kMatMul) offer_matmul(operation, context, tactics);
+    if (operation.op == Op::kConv) offer_unfolded_conv(operation, context, tactics);
+  }
+  if (operation.op != Op::kMatMul && cudnn_version() != 0) {
     (operation.op == Op::kConv ? offer_conv : offer_fused_attention)(operation, context, tactics);
   }
 }

@@ -44,6 +44,8 @@ void offer_matmul(const Operation& operation, const TacticContext& context,
                   std::vector<Tactic>& tactics);
 void offer_conv(const Operation& operation, const TacticContext& context,
                 std::vector<Tactic>& tactics);
+void offer_unfolded_conv(const Operation& operation, const TacticContext& context,
+                         std::vector<Tactic>& tactics);
 void offer_fused_attention(const Operation& operation, const TacticContext& context,
                            std::vector<Tactic>& tactics);
 

@@ -30,7 +30,7 @@ void require(CUresult result, const char* doing) {
 }  // namespace
 
 Bench::Bench(const Device& device, KernelCompiler& compiler)
-    : device_(device), launcher_(device, kHostAllocator) {
+    : device_(device), launcher_(device, kHostAllocator), turn_(device) {
   raise_if_failed(launcher_.start());
   const ConstantPtr cubin = compiler.cubin(kSource);
   raise_if_failed(code_.load(device, {cubin->data(), cubin->byte_count()}));

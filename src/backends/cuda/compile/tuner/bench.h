@@ -6,6 +6,7 @@
 #include <string>
 
 #include "backends/cuda/compile/kernel_compiler.h"
+#include "backends/cuda/compile/tuner/gpu_turn.h"
 #include "backends/cuda/kernels/host_jobs.cuh"
 #include "backends/cuda/run/launcher.h"
 
@@ -21,6 +22,7 @@ class Bench {
 
   const Device& device() const { return device_; }
   Launcher& launcher() { return launcher_; }
+  GpuTurn& turn() { return turn_; }
   CUstream stream() const { return launcher_.own_stream(); }
 
   // Memory is a stack, as the driver's allocations are slow.
@@ -54,6 +56,7 @@ class Bench {
   std::optional<ContextScope> closing_;  // first, so that it outlasts the other members
   Device device_;
   Launcher launcher_;
+  GpuTurn turn_;
   Code code_;
   std::deque<Slab> slabs_;
   Mark top_;

@@ -116,7 +116,9 @@ void BoundSteps::add_round(const Copies& copies) {
                      add_tensors(step.inputs, copies), add_tensors(step.outputs, copies),
                      add_sizes(step.attributes.get(kSizesKey))};
     raise_if_failed(kernel.parse(step.kernel.c_str()));
-    if (kernel.kind == KernelKind::kLaunch) kernel.function = load(step.attributes.get(kCodeKey));
+    if (kernel.kind == KernelKind::kLaunch) {
+      kernel.function = load(step.attributes.get(kCodeKey), kernel.shared_bytes());
+    }
     kernels_.push_back(kernel);
   }
 }
@@ -148,10 +150,11 @@ std::span<const uint32_t> BoundSteps::add_sizes(const Sizes& sizes) {
   return indices;
 }
 
-CUfunction BoundSteps::load(const ConstantPtr& cubin) {
+CUfunction BoundSteps::load(const ConstantPtr& cubin, int64_t shared_bytes) {
   const auto [entry, is_new] = code_.try_emplace(cubin);
   if (is_new) {
-    raise_if_failed(entry->second.load(bench_.device(), {cubin->data(), cubin->byte_count()}));
+    raise_if_failed(
+        entry->second.load(bench_.device(), {cubin->data(), cubin->byte_count()}, shared_bytes));
   }
   return entry->second.function();
 }

@@ -54,7 +54,7 @@ class BoundSteps {
   std::span<const uint32_t> add_tensors(const std::vector<TensorRef>& tensors,
                                         const Copies& copies);
   std::span<const uint32_t> add_sizes(const Sizes& sizes);
-  CUfunction load(const ConstantPtr& cubin);
+  CUfunction load(const ConstantPtr& cubin, int64_t shared_bytes);
 
   Bench& bench_;
   Operands operands_;

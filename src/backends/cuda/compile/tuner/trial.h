@@ -13,7 +13,7 @@ class Trial {
         const CompileOptions& options);
 
   // Fills in what `report` lacks. A tactic that is clearly slower than `seconds_to_beat` is timed
-  // only roughly. Raises if the tactic has left the GPU unusable.
+  // only roughly. Raises if memory runs out, or the tactic has left the GPU unusable.
   void run(const std::vector<Step>& steps, double seconds_to_beat, TacticReport& report);
 
  private:

@@ -66,6 +66,7 @@ std::vector<std::vector<Step>> Tuner::select(std::span<const Operation> operatio
 
   std::vector<std::vector<Piece>> pieces(operations.size());
   for (size_t i = 0; i < operations.size(); ++i) expand(operations[i], pieces[i]);
+  bench_.reset();  // the model is about to need the memory
   std::vector<std::vector<Step>> steps;
   for (size_t i = 0; i < operations.size(); ++i) {
     options_.progress("compiling kernels", i, operations.size());
@@ -147,12 +148,26 @@ void Tuner::settle_all() {
 
 void Tuner::settle(Problem& problem) {
   if (problem.chosen.empty()) {
-    const Tactic* best = fastest(problem.candidates, try_candidates(problem, false));
-    problem.chosen = best != nullptr ? best->name : problem.reference.name;
+    problem.chosen = choose_by_timing(problem);
     log(INGOT_LOG_DEBUG, "  chose %s", problem.chosen.c_str());
-    timings_.put(problem.cache_key, problem.chosen);
   }
   problem.candidates.clear();  // they may hold repacked weights
+}
+
+std::string Tuner::choose_by_timing(const Problem& problem) {
+  try {
+    const Tactic* best = fastest(problem.candidates, try_candidates(problem, false));
+    if (best == nullptr) return problem.reference.name;
+    timings_.put(problem.cache_key, best->name);
+    return best->name;
+  } catch (const CompileError& error) {
+    if (error.code() != INGOT_OUT_OF_MEMORY) throw;
+    log(INGOT_LOG_WARNING, "choosing a kernel for %s without timing: %s",
+        summary(problem.operation).c_str(), error.what());
+    bench_.reset();
+    const Tactic& likeliest = problem.candidates.front();
+    return std::isinf(likeliest.estimated_seconds) ? problem.reference.name : likeliest.name;
+  }
 }
 
 std::vector<TacticReport> Tuner::try_candidates(const Problem& problem, bool times_all) {

@@ -44,6 +44,7 @@ class Tuner {
   Problem& add(const Operation& operation);
   void prepare(const Tactic& tactic);
   void settle(Problem& problem);
+  std::string choose_by_timing(const Problem& problem);
   void settle_all();
   std::vector<TacticReport> try_candidates(const Problem& problem, bool times_all);
 

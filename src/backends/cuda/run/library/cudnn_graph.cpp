@@ -86,9 +86,10 @@ void CudnnGraph::add_conv(const LibraryProblem& problem) {
   value = pointwise(
       {.mode = CUDNN_POINTWISE_ADD, .x = value, .b = z, .b_scale = has_residual ? kOne : kZero},
       intermediate(sums));
-  value = pointwise({CUDNN_POINTWISE_ADD, value, dense(problem.bias_index())}, intermediate(sums));
-  pointwise({settings.has_relu != 0 ? CUDNN_POINTWISE_RELU_FWD : CUDNN_POINTWISE_IDENTITY, value},
-            y);
+  Descriptor bias = dense(problem.bias_index());
+  value = pointwise({CUDNN_POINTWISE_ADD, value, bias},
+                    settings.has_relu != 0 ? intermediate(sums) : y);
+  if (settings.has_relu != 0) pointwise({CUDNN_POINTWISE_RELU_FWD, value}, y);
 }
 
 // cuDNN recognises this sequence, and runs it as one kernel.
@@ -114,6 +115,9 @@ void CudnnGraph::add_attention(const LibraryProblem& problem) {
   Descriptor weights = pointwise({CUDNN_POINTWISE_SUB, scores, largest}, intermediate(grid));
   weights = pointwise({CUDNN_POINTWISE_EXP, weights}, intermediate(grid));
   Descriptor total = reduce(CUDNN_REDUCE_TENSOR_ADD, weights, intermediate(rows));
+  // Only training uses the log of the sum, but the sequence is not recognised without it.
+  Descriptor log_total = pointwise({CUDNN_POINTWISE_LOG, total}, intermediate(rows));
+  pointwise({CUDNN_POINTWISE_ADD, largest, log_total}, intermediate(rows));
   weights = pointwise({CUDNN_POINTWISE_DIV, weights, total}, intermediate(rounded));
   matmul(weights, in_place(2), in_place(problem.output_index()));
 }

@@ -38,20 +38,31 @@ Status require_library(KernelKind kind) {
                                           : "cuDNN 9 (libcudnn.so.9)");
 }
 
+Status Libraries::prepare(const Kernel& kernel, const Bindings& bindings) {
+  void* addresses[kMaxLibraryOperands] = {};
+  LibraryPlan* plan = nullptr;
+  return prepare(kernel, bindings, addresses, plan);
+}
+
 Status Libraries::enqueue(const Kernel& kernel, const Bindings& bindings, CUstream stream) {
+  void* addresses[kMaxLibraryOperands] = {};
+  LibraryPlan* plan = nullptr;
+  INGOT_TRY(prepare(kernel, bindings, addresses, plan));
+  return plan->enqueue(addresses, to_pointer(workspaces_[workspace_count_ - 1].get()), stream);
+}
+
+Status Libraries::prepare(const Kernel& kernel, const Bindings& bindings, void** addresses,
+                          LibraryPlan*& plan) {
   LibraryProblem problem;
   problem.kind_code = static_cast<int64_t>(kernel.kind);
   problem.settings = SettingsReader(kernel.settings).next<LibrarySettings>();
-  void* addresses[kMaxLibraryOperands] = {};
   for (const uint32_t id : kernel.inputs) {
     INGOT_TRY(add_operand(bindings.tensors[id], problem, addresses));
   }
   INGOT_TRY(add_operand(bindings.tensors[kernel.outputs[0]], problem, addresses));
 
-  LibraryPlan* plan = nullptr;
   INGOT_TRY(find_plan(problem, plan));
-  INGOT_TRY(reserve_workspace(plan->workspace_bytes()));
-  return plan->enqueue(addresses, to_pointer(workspaces_[workspace_count_ - 1].get()), stream);
+  return reserve_workspace(plan->workspace_bytes());
 }
 
 Status Libraries::find_plan(const LibraryProblem& problem, LibraryPlan*& plan) {

@@ -16,6 +16,8 @@ class Libraries {
  public:
   explicit Libraries(const ingot_allocator& allocator) : allocator_(allocator) {}
 
+  // Does the host's slow part of a first call ahead of it.
+  Status prepare(const Kernel& kernel, const Bindings& bindings);
   // Calls share one workspace, so they must not run side by side.
   Status enqueue(const Kernel& kernel, const Bindings& bindings, CUstream stream);
 
@@ -25,6 +27,8 @@ class Libraries {
     Owned<LibraryPlan> plan;
   };
 
+  Status prepare(const Kernel& kernel, const Bindings& bindings, void** addresses,
+                 LibraryPlan*& plan);
   Status find_plan(const LibraryProblem& problem, LibraryPlan*& plan);
   Status reserve_workspace(size_t bytes);
 
