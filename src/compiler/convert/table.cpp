@@ -20,15 +20,15 @@ std::vector<Operand> ConvertFn::operator()(Call& call) const {
 
 ConverterTable::ConverterTable() {
   for (const auto add_family :
-       {add_activation_converters,  add_attention_converters,  add_binary_converters,
-        add_convolution_converters, add_einsum_converters,     add_factory_converters,
-        add_index_converters,       add_join_converters,       add_loss_converters,
-        add_matmul_converters,      add_norm_converters,       add_number_converters,
-        add_pad_converters,         add_pool_converters,       add_recurrent_converters,
-        add_reduction_converters,   add_resize_converters,     add_sampling_converters,
-        add_scatter_converters,     add_selection_converters,  add_slice_converters,
-        add_sort_converters,        add_statistics_converters, add_unary_converters,
-        add_view_converters}) {
+       {add_activation_converters,  add_attention_converters, add_binary_converters,
+        add_convolution_converters, add_einsum_converters,    add_expert_converters,
+        add_factory_converters,     add_index_converters,     add_join_converters,
+        add_loss_converters,        add_matmul_converters,    add_norm_converters,
+        add_number_converters,      add_pad_converters,       add_pool_converters,
+        add_recurrent_converters,   add_reduction_converters, add_resize_converters,
+        add_sampling_converters,    add_scatter_converters,   add_selection_converters,
+        add_slice_converters,       add_sort_converters,      add_statistics_converters,
+        add_unary_converters,       add_view_converters}) {
     add_family(*this);
   }
   std::sort(entries_.begin(), entries_.end(),

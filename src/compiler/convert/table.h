@@ -83,6 +83,7 @@ void add_attention_converters(ConverterTable& table);
 void add_binary_converters(ConverterTable& table);
 void add_convolution_converters(ConverterTable& table);
 void add_einsum_converters(ConverterTable& table);
+void add_expert_converters(ConverterTable& table);
 void add_factory_converters(ConverterTable& table);
 void add_index_converters(ConverterTable& table);
 void add_join_converters(ConverterTable& table);

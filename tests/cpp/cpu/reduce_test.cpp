@@ -55,6 +55,14 @@ TEST(Reduce, LongSumsStayAccurate) {
   expect_reduction(tenths({130, 300}), kMean, {0}, rounding_of(DType::kFloat32, 4));
 }
 
+TEST(Reduce, FoldsGroupsOfChannels) {
+  for (const Ints& shape : {Ints{70, 50, 3}, Ints{9000, 2, 4}, Ints{3, 5, 32}}) {
+    expect_reduction(Tensor::random(DType::kFloat32, shape), kMean, {0, 2},
+                     rounding_of(DType::kFloat32));
+    expect_reduction(Tensor::random(DType::kInt16, shape), kMin, {0, 2}, {});
+  }
+}
+
 TEST(Reduce, OfNothingGivesTheIdentity) {
   for (const Reduction reduction : {kSum, kProduct, kMean}) {
     expect_reduction(Tensor(DType::kFloat32, {3, 0, 2}), reduction, {1, 2}, {});
@@ -134,7 +142,7 @@ TEST(Sort, IsStableAndMayStopEarly) {
 // Calls `check` with rows that are short, ragged and long, in each type that the kernels take.
 void for_each_row_case(const std::function<void(const Tensor&)>& check) {
   int turn = 0;
-  for (const Ints& shape : {Ints{4, 1}, Ints{300, 3}, Ints{5, 77}, Ints{4, 5000}}) {
+  for (const Ints& shape : {Ints{4, 1}, Ints{300, 3}, Ints{19, 77}, Ints{5, 256}, Ints{4, 5000}}) {
     for (const DType dtype :
          {DType::kFloat32, DType::kFloat32, DType::kFloat16, DType::kBFloat16}) {
       check(Tensor::random(dtype, shape, kLayouts[turn++ % 3]));

@@ -153,6 +153,10 @@ class Translator {
   uint8_t step_of_[kMaxScalarInstrs];  // by instruction
 };
 
+bool is_crosswise(const Tile& tile) {
+  return tile.row_stride == 1 && tile.column_stride > 1;
+}
+
 bool can_stand_for(DType tensor, DType value) {
   return tensor == value || tensor == compute_type(value);
 }
@@ -246,9 +250,13 @@ uint32_t TileProgram::run(const Tile* inputs, const Tile& output, int64_t rows,
                           int64_t columns) const {
   if (columns == 0) return 0;
   alignas(64) std::byte slots[kSlotMemory];
-  const int64_t width = std::min<int64_t>(columns, block_elements_);
+  // Transposing a tile is quick only if a block has several of its rows.
+  const bool transposes =
+      is_crosswise(output) || std::any_of(inputs, inputs + input_count_, is_crosswise);
+  const int64_t least_rows = transposes ? std::clamp<int64_t>(rows, 1, kWidestVector) : 1;
+  const int64_t width = std::min<int64_t>(columns, block_elements_ / least_rows);
   const int64_t height = block_elements_ / width;
-  const bool is_narrow = columns < kWidestVector;
+  const bool is_narrow = width < kWidestVector;
   uint32_t errors = 0;
   for (int64_t row = 0; row < rows; row += height) {
     for (int64_t column = 0; column < columns; column += width) {

@@ -43,19 +43,26 @@ class RowKernel : public Kernel {
       operands[index + 2] = &call.input(own_input_count_ + index);
     }
     const Tiling tiling = Tiling::of_lines(operands, extra_count_ + 2, call.output().rank - 1);
-    INGOT_TRY(call.scratch.reserve(tiling.most_elements() * sizeof(float), shared_bytes));
+    // The gap keeps long rows out of each other's cache sets while they are transposed.
+    const int64_t length = call.output().shape[call.output().rank - 1];
+    const int64_t pitch = length % 256 == 0 ? length + 16 : length;
+    INGOT_TRY(call.scratch.reserve(tiling.most_rows() * pitch * sizeof(float), shared_bytes));
     start();
     tiling.for_each(call.pool, [&](TileSet set, int thread) {
-      const Rows<float> buffer{call.scratch.of_thread<float>(thread), set.columns};
-      const Rows<float> x = read_rows(call.isa, set.tiles[1], set.rows, set.columns, buffer.data);
-      const FloatBlock block{x.data, x.pitch, set.rows, set.columns};
+      const Rows<float> buffer{call.scratch.of_thread<float>(thread), pitch};
+      Tile& x = set.tiles[1];
+      if (!is_rows_of<float>(x, length)) {
+        load_tile(call.isa, x, buffer, set.rows, length);
+        x = buffer.tile();
+      }
+      const FloatBlock block{static_cast<float*>(x.data), x.row_stride, set.rows, length};
       const Tile& y = set.tiles[0];
       if (!has_epilogue_ && is_rows_of<float>(y, set.columns)) {
         return transform(block, static_cast<float*>(y.data), y.row_stride);
       }
       transform(block, buffer.data, buffer.pitch);
       if (!has_epilogue_) return store_tile(call.isa, buffer, y, set.rows, set.columns);
-      set.tiles[1] = buffer.tile();
+      x = buffer.tile();
       call.report(epilogue_.run(set.tiles + 1, y, set.rows, set.columns));
     });
     return {};

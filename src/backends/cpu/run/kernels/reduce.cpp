@@ -28,11 +28,17 @@ class Reducer {
         run_(reduced.take_inner()),
         kept_(kept),
         reduced_(reduced) {
+    // Short runs that lie end to end, as a group's channels do, fill vectors together.
+    if (run_.strides[0] == 1 && run_.size > 1 && run_.size <= kLongestRunAcross &&
+        reduced.depth() > 0 && lanes_.strides[0] == run_.size) {
+      fold_ = run_.size;
+      run_ = reduced.take_inner();
+    }
     const bool lanes_are_closer = std::abs(lanes_.strides[0]) < std::abs(run_.strides[0]);
-    is_across_ = lanes_.size > 1 && (lanes_are_closer || run_.size < kShortRun);
+    is_across_ = fold_ > 1 || (lanes_.size > 1 && (lanes_are_closer || run_.size < kShortRun));
     if (is_across_) {
       block_run_ = std::clamp<int64_t>(run_.size, 1, kLongestRunAcross);
-      block_lanes_ = std::min(lanes_.size, kMostLanes);
+      block_lanes_ = std::min(lanes_.size, kMostLanes / fold_);
     } else {
       block_run_ = std::clamp<int64_t>(run_.size, 1, kLongestRun);
       block_lanes_ = std::min({lanes_.size, kMostLanes, kBlockElements / block_run_});
@@ -97,7 +103,8 @@ class Reducer {
   void accumulate(int64_t index, int64_t first_block, int64_t end_block, Total* totals) const {
     const TensorView& x = call_.input(0);
     const Group group = locate(index);
-    std::fill_n(totals, block_lanes_, identity_of<Total>(reduction_, x.dtype));
+    const int64_t columns = group.lanes * fold_;
+    std::fill_n(totals, block_lanes_ * fold_, identity_of<Total>(reduction_, x.dtype));
     for (int64_t block = first_block; block < end_block; ++block) {
       int64_t offset = 0;
       reduced_.locate(block / run_blocks_, &offset);
@@ -106,13 +113,17 @@ class Reducer {
       const int64_t length = std::min(block_run_, run_.size - start);
       T results[kMostLanes];
       if (is_across_) {
-        reduce_block(tile_of(x, offset, run_.strides[0], lanes_.strides[0]), length, group.lanes,
-                     results);
+        const int64_t stride = fold_ > 1 ? 1 : lanes_.strides[0];
+        reduce_block(tile_of(x, offset, run_.strides[0], stride), length, columns, results);
       } else {
         reduce_block(tile_of(x, offset, lanes_.strides[0], run_.strides[0]), group.lanes, length,
                      results);
       }
-      add_to(totals, results, group.lanes);
+      add_to(totals, results, columns);
+    }
+    for (int64_t lane = 0; fold_ > 1 && lane < group.lanes; ++lane) {
+      totals[lane] = totals[lane * fold_];
+      for (int64_t k = 1; k < fold_; ++k) add_to(totals + lane, totals + lane * fold_ + k, 1);
     }
   }
 
@@ -161,7 +172,8 @@ class Reducer {
   Loop run_;
   const LoopNest& kept_;
   const LoopNest& reduced_;
-  bool is_across_;  // vectors hold several lanes, rather than a piece of one run
+  int64_t fold_ = 1;  // how many neighbouring columns make a lane
+  bool is_across_;    // vectors hold several lanes, rather than a piece of one run
   int64_t block_lanes_;
   int64_t block_run_;
   int64_t lane_blocks_;
