@@ -109,7 +109,8 @@ Status check_method(const Model& model, size_t method) {
 Status Session::create(Model& model, bool deferred_checks, SessionPtr& session) {
   if (model.engine() == nullptr) {
     return fail(INGOT_INVALID_ARGUMENT,
-                "the model was loaded with the device \"none\", so it can only be inspected");
+                "the model can only be inspected and saved: it was built for targets that this "
+                "host lacks, or loaded with the device \"none\"");
   }
   const ingot_allocator& allocator = model.allocator();
   void* memory = allocator.allocate(allocator.user, sizeof(Session), alignof(Session));

@@ -148,7 +148,15 @@ ModelPtr Build::load(ingot_load_options load_options) {
   }
   const std::string device = name_of(options_.device);
   if (load_options.device == nullptr) load_options.device = device.c_str();
-  raise_if_failed(model->load_engine(load_options));
+  const Status status = model->load_engine(load_options);
+  const bool is_for_other_hosts =
+      !status.ok() && !options_.targets.empty() &&
+      (status.code() == INGOT_NO_ENGINE || status.code() == INGOT_DEVICE_ERROR);
+  if (is_for_other_hosts) {
+    log(INGOT_LOG_INFO, "the model can be saved but not run here: %s", status.message());
+  } else {
+    raise_if_failed(status);
+  }
   return model;
 }
 

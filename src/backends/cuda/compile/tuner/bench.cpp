@@ -30,7 +30,10 @@ void require(CUresult result, const char* doing) {
 }  // namespace
 
 Bench::Bench(const Device& device, KernelCompiler& compiler)
-    : device_(device), launcher_(device, kHostAllocator), turn_(device) {
+    : device_(device),
+      is_sanitized_(std::getenv("INGOT_CUDA_SANITIZE") != nullptr),
+      launcher_(device, kHostAllocator),
+      turn_(device, !is_sanitized_) {
   raise_if_failed(launcher_.start());
   const ConstantPtr cubin = compiler.cubin(kSource);
   raise_if_failed(code_.load(device, {cubin->data(), cubin->byte_count()}));
@@ -39,7 +42,23 @@ Bench::Bench(const Device& device, KernelCompiler& compiler)
   poison(filler_, kFillerInL2s * device.l2_bytes);
 }
 
+void Bench::add_slab(size_t bytes) {
+  Slab& slab = slabs_.emplace_back();
+  raise_if_failed(allocate_on_device(bytes, "timing kernels", slab.memory.receive()));
+  slab.bytes = bytes;
+}
+
+void Bench::release_to(Mark mark) {
+  top_ = mark;
+  if (is_sanitized_) slabs_.resize(mark.slab);
+}
+
 std::byte* Bench::allocate(size_t bytes) {
+  if (is_sanitized_) {
+    add_slab(bytes);
+    top_ = {slabs_.size(), 0};
+    return static_cast<std::byte*>(to_pointer(slabs_.back().memory.get()));
+  }
   bytes = (bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
   while (top_.slab < slabs_.size() && top_.used + bytes > slabs_[top_.slab].bytes) {
     if (top_.used == 0) {  // this slab and those after it are unused: make way for a larger one
@@ -49,12 +68,7 @@ std::byte* Bench::allocate(size_t bytes) {
       top_ = {top_.slab + 1, 0};
     }
   }
-  if (top_.slab == slabs_.size()) {
-    Slab& slab = slabs_.emplace_back();
-    const size_t slab_bytes = std::max(bytes, kSlabBytes);
-    raise_if_failed(allocate_on_device(slab_bytes, "timing kernels", slab.memory.receive()));
-    slab.bytes = slab_bytes;
-  }
+  if (top_.slab == slabs_.size()) add_slab(std::max(bytes, kSlabBytes));
   top_.used += bytes;
   return static_cast<std::byte*>(to_pointer(slabs_[top_.slab].memory.get() + top_.used - bytes));
 }

@@ -21,6 +21,9 @@ class Bench {
   ~Bench() { closing_.emplace(device_); }
 
   const Device& device() const { return device_; }
+  // INGOT_CUDA_SANITIZE=1 suits compute-sanitizer: every buffer is an allocation of its own, of
+  // its exact size, and nothing is timed.
+  bool is_sanitized() const { return is_sanitized_; }
   Launcher& launcher() { return launcher_; }
   GpuTurn& turn() { return turn_; }
   CUstream stream() const { return launcher_.own_stream(); }
@@ -31,7 +34,7 @@ class Bench {
     size_t used = 0;
   };
   Mark mark() const { return top_; }
-  void release_to(Mark mark) { top_ = mark; }
+  void release_to(Mark mark);
   std::byte* allocate(size_t bytes);
 
   // These queue work on the stream.
@@ -53,8 +56,11 @@ class Bench {
     size_t bytes = 0;
   };
 
+  void add_slab(size_t bytes);
+
   std::optional<ContextScope> closing_;  // first, so that it outlasts the other members
   Device device_;
+  bool is_sanitized_;
   Launcher launcher_;
   GpuTurn turn_;
   Code code_;

@@ -20,7 +20,8 @@ constexpr useconds_t kPollMicroseconds = 200;
 
 }  // namespace
 
-GpuTurn::GpuTurn(const Device& device) {
+GpuTurn::GpuTurn(const Device& device, bool is_needed) {
+  if (!is_needed) return;
   const char* folder = std::getenv("TMPDIR");
   const std::string path =
       fmt::format("{}/ingot-{}-gpu-{:x}.lock", folder != nullptr ? folder : "/tmp", getuid(),

@@ -8,7 +8,7 @@ namespace ingot::cuda {
 // For std::lock_guard. It never fails: where it cannot lock, or has waited long, it goes ahead.
 class GpuTurn {
  public:
-  explicit GpuTurn(const Device& device);
+  GpuTurn(const Device& device, bool is_needed);
   GpuTurn(const GpuTurn&) = delete;
   GpuTurn& operator=(const GpuTurn&) = delete;
   ~GpuTurn() { give_up(); }

@@ -28,7 +28,8 @@ Operands::Operands(Bench& bench, const Operation& operation)
 
 Placed Operands::place(const BufferPtr& buffer) {
   if (const auto known = placed_.find(buffer); known != placed_.end()) return known->second;
-  const size_t bytes = std::max<int64_t>(buffer->bytes.hint(), 0) + kMarginBytes;
+  const size_t margin = bench_->is_sanitized() ? 0 : kMarginBytes;
+  const size_t bytes = std::max<int64_t>(buffer->bytes.hint(), 0) + margin;
   const Placed placed = {bench_->allocate(bytes), bytes};
   bench_->poison(placed.data, placed.bytes);
   if (buffer->storage == Storage::kConstant) {

@@ -109,7 +109,9 @@ void Trial::run(const std::vector<Step>& steps, double seconds_to_beat, TacticRe
     const std::lock_guard turn(bench_.turn());
     run_once(bound, what);
     for (int i = 0; i < expected_.size(); ++i) compare(i, report);
-    if (report.failure.empty()) report.seconds = time(bound, seconds_to_beat, what);
+    if (report.failure.empty() && !bench_.is_sanitized()) {
+      report.seconds = time(bound, seconds_to_beat, what);
+    }
   } catch (const CompileError& error) {
     report.failure = error.what();
     report.is_unsupported = error.code() == INGOT_UNSUPPORTED;
