@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <ostream>
 #include <string>
 #include <vector>
 
@@ -40,12 +41,17 @@ class Sketch : public Builder {
 };
 
 Value squeeze_excite(Sketch& s, Value x, int64_t units);
+Value expand_depthwise(Sketch& s, Value x, int64_t channels, int64_t window, int64_t stride);
 
 struct Case {
   std::string name;
   std::function<void(Sketch&)> draw;
   bool also_on_older_gpus = false;
 };
+
+inline void PrintTo(const Case& c, std::ostream* stream) {
+  *stream << c.name;
+}
 
 class Cases {
  public:

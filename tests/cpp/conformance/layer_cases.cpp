@@ -55,6 +55,11 @@ void add_conv_cases(Cases& cases) {
         s.with_epilogue(s.conv(x, s.weights(kFloat32, {18, 3, 2, 3}), uniform(2, 1, 2, 2), 2), 1));
     s.output(s.conv(x, s.weights(kFloat32, {12, 3, 3, 1}), uniform(2, 1, 1), 6));
   });
+  cases.add("conv_deep", [](Sketch& s) {
+    const Value x = s.channels_last(kFloat32, {1, 200, 9, 9});
+    s.output(
+        s.with_epilogue(s.conv(x, s.weights(kFloat32, {140, 3, 3, 100}), uniform(2, 1, 1), 2), 1));
+  });
   cases.add("conv_three_axes", [](Sketch& s) {
     s.output(s.conv(s.random(kFloat64, {1, 3, 5, 6, 7}), s.random(kFloat64, {10, 2, 3, 3, 3}),
                     uniform(3, 1, 1), 1));
@@ -110,6 +115,15 @@ void draw_recurrent(Sketch& s, Cell cell, DType dtype, int64_t units, bool rever
 
 }  // namespace
 
+Value expand_depthwise(Sketch& s, Value x, int64_t channels, int64_t window, int64_t stride) {
+  const Value expand = s.weights(x.dtype(), {channels, 1, 1, x.size(1).value()}, 0.3);
+  const Value wide =
+      s.with_epilogue(s.conv(x, expand, uniform(2, 1, 0), 1), 1, ScalarFn::kHardSwish);
+  const Value taps = s.weights(x.dtype(), {channels, window, window, 1}, 0.5);
+  return s.with_epilogue(s.conv(wide, taps, uniform(2, stride, window / 2), channels), 1,
+                         ScalarFn::kRelu);
+}
+
 Value squeeze_excite(Sketch& s, Value x, int64_t units) {
   const auto layer = [&](Value input, int64_t outputs, ScalarFn activation) {
     const Value weight = s.weights(x.dtype(), {outputs, 1, 1, input.size(1).value()}, 0.2);
@@ -129,6 +143,17 @@ void add_layer_cases(Cases& cases) {
   cases.add("squeeze_excite_dynamic", [](Sketch& s) {
     s.output(squeeze_excite(
         s, s.channels_last(kFloat32, {s.dynamic(0, 3, 8), 36, s.dynamic(1, 28, 99), 28}), 10));
+  });
+  cases
+      .add("expand_depthwise",
+           [](Sketch& s) {
+             s.output(expand_depthwise(s, s.channels_last(kFloat16, {3, 40, 13, 17}), 72, 5, 1));
+           })
+      .also_on_older_gpus = true;
+  cases.add("expand_depthwise_dynamic", [](Sketch& s) {
+    const Value x =
+        s.channels_last(kBFloat16, {s.dynamic(0, 40, 64), 16, s.dynamic(1, 30, 99), 29});
+    s.output(expand_depthwise(s, x, 104, 3, 2));
   });
   cases.add("lstm", [](Sketch& s) { draw_recurrent(s, Cell::kLstm, kFloat32, 140, false); });
   cases.add("gru", [](Sketch& s) { draw_recurrent(s, Cell::kGru, kFloat16, 40, true); });

@@ -66,6 +66,31 @@ TEST(DISABLED_Timing, Depthwise) {
   });
 }
 
+TEST(DISABLED_Timing, ExpandDepthwise) {
+  print_times([](Sketch& s, int64_t batch) {
+    const int64_t layers[][5] = {{16, 112, 64, 3, 2},
+                                 {24, 56, 72, 3, 1},
+                                 {40, 28, 120, 5, 1},
+                                 {112, 14, 672, 3, 1},
+                                 {160, 7, 960, 5, 1}};
+    for (const auto& [depth, side, channels, window, stride] : layers) {
+      const Value x = s.channels_last(kHalf, {batch, depth, side, side});
+      output_channels_last(s, expand_depthwise(s, x, channels, window, stride));
+    }
+  });
+}
+
+TEST(DISABLED_Timing, Float32Convolution) {
+  print_times([](Sketch& s, int64_t batch) {
+    const int64_t layers[][4] = {{64, 56, 64, 3}, {1024, 14, 256, 1}, {512, 7, 512, 3}};
+    for (const auto& [depth, side, channels, window] : layers) {
+      const Value weight = s.weights(DType::kFloat32, {channels, window, window, depth});
+      const Value x = s.channels_last(DType::kFloat32, {batch, depth, side, side});
+      output_channels_last(s, s.conv(x, weight, same_size(window, 1), 1));
+    }
+  });
+}
+
 TEST(DISABLED_Timing, SqueezeExcite) {
   print_times([](Sketch& s, int64_t batch) {
     const int64_t layers[][3] = {{120, 28, 32}, {672, 14, 168}, {960, 7, 240}};

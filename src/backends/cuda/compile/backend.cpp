@@ -7,7 +7,7 @@
 #include "backends/cuda/compile/kernel_source.h"
 #include "backends/cuda/compile/layout_rules.h"
 #include "backends/cuda/compile/nvrtc.h"
-#include "backends/cuda/compile/plain/squeeze_excite.h"
+#include "backends/cuda/compile/plain/fused_layers.h"
 #include "backends/cuda/compile/tuner/tuner.h"
 #include "backends/cuda/run/step_format.h"
 #include "compiler/error.h"
@@ -63,7 +63,7 @@ class CudaBackend final : public Backend {
   }
 
   Graph after_fusion(Graph graph) const override {
-    graph = rewrite(graph, {fuse_squeeze_excite()});
+    graph = fuse_small_layers(graph);
     if (target_.features.architecture < 80) return graph;
     return gemm::fuse_norms_into_matmuls(graph);
   }

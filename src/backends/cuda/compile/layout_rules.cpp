@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "backends/cuda/compile/gemm/norm_fusion.h"
-#include "backends/cuda/compile/plain/squeeze_excite.h"
+#include "backends/cuda/compile/plain/fused_layers.h"
 #include "compiler/ir/builder.h"
 
 namespace ingot::cuda {
@@ -71,6 +71,7 @@ LayoutRules layout_rules_of(const Node& node) {
   switch (node.op) {
     case Op::kConv: return conv_rules(node);
     case Op::kCustom:
+      if (node.get(attr::kName) == kExpandDepthwise) return conv_rules(node);
       if (node.get(attr::kName) != kSqueezeExcite) return {};
       [[fallthrough]];
     case Op::kPool: {

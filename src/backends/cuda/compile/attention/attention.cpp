@@ -91,16 +91,11 @@ void offer_in_warps(const Offers& offers, int warps, int tiles, bool splits_keys
   // A step's latency is hidden once a multiprocessor has several warps.
   const int64_t steps = divide_up(attention.keys().hint(), splits_keys ? 32 * warps : 32);
   const int64_t sharing = divide_up(blocks.hint() * warps, offers.target.multiprocessors);
-  const int64_t cycles = steps * (600 + sharing * (chunks + value_chunks) * (16 + 8 * tiles));
+  const int64_t cycles =
+      1500 + steps * (400 + 400 * tiles + sharing * (chunks + value_chunks) * (20 + 16 * tiles));
   offers.add(fmt::format("mma_{}_{}x{}", splits_keys ? "split" : "whole", warps, tiles),
              {writer.finish(blocks, 32 * warps)}, static_cast<double>(cycles) / kCyclesPerSecond);
 }
-
-struct GroupShape {
-  int groups;
-  int registers;
-  bool takes_turns;
-};
 
 std::string copy_map(KernelWriter& writer, TensorRef tensor, int64_t rows) {
   for (int axis = 0; axis < 3; ++axis) {
@@ -110,17 +105,40 @@ std::string copy_map(KernelWriter& writer, TensorRef tensor, int64_t rows) {
       {.tensor = std::move(tensor), .box = {1, 1, rows, 64}, .swizzle_bytes = 128});
 }
 
-// The tile that covers the keys with the least waste, of those that leave registers to spare.
-int choose_key_tile(const Attention& attention, int free_registers) {
-  const int64_t keys = attention.keys().hint();
-  // Scores take half a register for each key. Their weights, and a mask, overlap them in a loop.
-  const int alone = std::min(256, (attention.has_mask() ? 1 : 2) * free_registers / 16 * 16);
-  if (attention.keys().range().max <= alone) {
-    return static_cast<int>(16 * divide_up(attention.keys().range().max, 16));
-  }
-  const int most = std::min(192, free_registers * 4 / (attention.has_mask() ? 4 : 3) / 16 * 16);
-  if (most <= 0) return 0;
-  return static_cast<int>(16 * divide_up(divide_up(keys, divide_up(keys, most)), 16));
+struct GroupShape {
+  int groups = 2;
+  int splits = 1;
+  bool takes_turns = false;
+
+  // With several groups, what is left when the feeding one has shrunk to 32. A lone group is fed by
+  // one warp, and shares its multiprocessor with another block.
+  int registers() const { return std::array{168, 232, 160, 112}[groups - 1]; }
+  int threads() const { return groups == 1 ? 160 : 128 * (groups + 1); }
+  int residents() const { return groups == 1 ? 2 : 1; }
+  int queries() const { return 64 * groups; }
+};
+
+// The tile that covers a block's keys with the least waste, of those that leave registers to spare.
+int64_t choose_key_tile(const Attention& attention, const GroupShape& shape, int64_t value_panels) {
+  const int64_t spare = shape.registers() - 32 * value_panels - 32;
+  const Size keys = ceil_div(attention.keys(), shape.splits);
+  // Scores take half a register for each key. A mask adds to that, and so do weights in a loop.
+  const int64_t widest =
+      shape.groups > 2 ? 176 : 256;  // must fit the registers that it starts with
+  const int64_t alone =
+      std::min<int64_t>(widest, (attention.has_mask() ? 4 : 6) * (spare + 16) / 3 / 16 * 16);
+  if (keys.range().max <= alone) return 16 * divide_up(keys.range().max, 16);
+  const int64_t most = std::min<int64_t>(192, spare * 4 / (attention.has_mask() ? 4 : 3) / 16 * 16);
+  const int64_t typical = std::max<int64_t>(keys.hint(), 1);
+  return most <= 0 ? 0 : 16 * divide_up(divide_up(typical, divide_up(typical, most)), 16);
+}
+
+// Fitted to times on an H200.
+double group_seconds(const GroupShape& shape, int64_t jobs_each, int64_t columns) {
+  const double per_column = std::array{4.4, 3.8, 3.2, 3.4}[shape.groups - 1] * shape.groups;
+  const double each_job =
+      (shape.takes_turns ? 400 : 450) + per_column * static_cast<double>(columns);
+  return (1200.0 * shape.splits + static_cast<double>(jobs_each) * each_job) / kCyclesPerSecond;
 }
 
 void offer_in_warpgroups(const Offers& offers, const GroupShape& shape) {
@@ -128,40 +146,53 @@ void offer_in_warpgroups(const Offers& offers, const GroupShape& shape) {
   const DType dtype = attention.q.dtype;
   const int64_t depth_steps = divide_up(attention.q.size(3).value(), 16);
   const int64_t panels = divide_up(depth_steps, 4);
-  const int value_panels = static_cast<int>(divide_up(attention.v.size(3).value(), 64));
-  const int keys = choose_key_tile(attention, shape.registers - 32 * value_panels - 32);
-  const int64_t key_tiles = keys == 0 ? 0 : divide_up(attention.keys().hint(), keys);
-  if (keys == 0 || (shape.takes_turns && key_tiles < 3)) return;
-  const int queries = 64 * shape.groups;
-  const int64_t fixed_bytes = 2 * panels * queries * 128 + 1024 + 256;
+  const int64_t value_panels = divide_up(attention.v.size(3).value(), 64);
+  const int keys = static_cast<int>(choose_key_tile(attention, shape, value_panels));
+  if (keys == 0) return;
+  const Size key_tiles = ceil_div(attention.keys(), keys * shape.splits);
+  const bool has_one_key_tile = key_tiles.range().max == 1;
+  const Size jobs = attention.jobs(shape.queries());
+  const int room = offers.target.multiprocessors * shape.residents();
+  const int64_t jobs_each = divide_up(jobs.hint() * shape.splits, room);
+  if (shape.splits > 1 && (jobs_each > 1 || attention.keys().hint() <= 64)) return;
+  if (shape.takes_turns && (has_one_key_tile ? jobs_each : key_tiles.hint() - 1) < 2) return;
+
+  const int64_t inbox_bytes = (shape.splits - 1) * (4 * value_panels + 1) * shape.groups * 2048;
+  const int64_t fixed_bytes = 2 * panels * shape.queries() * 128 + inbox_bytes + 1024 + 256;
   const int64_t stage_bytes = (panels + value_panels) * keys * 128;
+  // No more than are useful, so that the block can start beside the previous kernel's.
+  const int64_t fewest = has_one_key_tile ? 1 : 2;
   const int64_t stages =
-      std::min<int64_t>(4, (offers.target.shared_bytes - fixed_bytes) / stage_bytes);
-  if (stages < 2) return;
+      std::min(std::clamp<int64_t>(jobs_each * key_tiles.hint(), fewest, 4),
+               (offers.target.shared_bytes / shape.residents() - 1024 - fixed_bytes) / stage_bytes);
+  if (stages < fewest) return;
 
   KernelWriter writer = start_kernel(attention, "attention/warpgroup.cuh", 2);
   writer.add_function(fmt::format(
       "struct Config {{\n  using Element = {};\n"
-      "  static constexpr int kGroups = {}, kKeys = {}, kStages = {}, kDepthSteps = {};\n"
-      "  static constexpr int kValuePanels = {}, kRegisters = {};\n"
+      "  static constexpr int kGroups = {}, kSplits = {}, kKeys = {}, kStages = {};\n"
+      "  static constexpr int kDepthSteps = {}, kValuePanels = {}, kRegisters = {};\n"
       "  static constexpr bool kCausal = {}, kHasOneKeyTile = {}, kTakesTurns = {};\n{}{}}};\n",
-      storage_type(dtype), shape.groups, keys, stages, depth_steps, value_panels, shape.registers,
-      attention.is_causal(), attention.keys().range().max <= keys, shape.takes_turns,
+      storage_type(dtype), shape.groups, shape.splits, keys, stages, depth_steps, value_panels,
+      shape.registers(), attention.is_causal(), has_one_key_tile, shape.takes_turns,
       wgmma_function("score", {dtype, keys, false, false}),
       wgmma_function("add", {dtype, 64, true, true})));
   writer.writes("y", attention.y, by_axis(), 4);
   writer.line("attend_in_warpgroups<Config>(sizes, scale, {{{}, {}, {}}}, y, mask);",
-              copy_map(writer, attention.q, queries), copy_map(writer, attention.k, keys),
+              copy_map(writer, attention.q, shape.queries()), copy_map(writer, attention.k, keys),
               copy_map(writer, attention.v, keys));
-  const Size jobs = attention.jobs(queries);
   writer.index(jobs);
-  Launch launch = writer.finish(min(jobs, offers.target.multiprocessors), 128 * (shape.groups + 1));
+  Launch launch = writer.finish(shape.splits > 1 ? jobs * shape.splits : min(jobs, room),
+                                shape.threads(), shape.residents());
+  launch.cluster[0] = shape.splits;
   launch.shared_bytes = static_cast<int>(fixed_bytes + stages * stage_bytes);
-  const int64_t cycles =
-      1000 + divide_up(jobs.hint(), offers.target.multiprocessors) *
-                 (500 + key_tiles * keys * shape.groups * 3 * (panels + value_panels));
-  offers.add(fmt::format("wgmma_{}x{}{}", queries, keys, shape.takes_turns ? "_turns" : ""),
-             {std::move(launch)}, static_cast<double>(cycles) / kCyclesPerSecond);
+  const int64_t sharing =
+      jobs.hint() * shape.splits > offers.target.multiprocessors ? shape.residents() : 1;
+  offers.add(
+      fmt::format("wgmma_{}x{}{}{}", shape.queries(), keys, shape.splits > 1 ? "_split" : "",
+                  shape.takes_turns ? "_turns" : ""),
+      {std::move(launch)},
+      group_seconds(shape, jobs_each * sharing, key_tiles.hint() * keys * (panels + value_panels)));
 }
 
 // The copy engine takes neither an empty tensor nor a broadcast one.
@@ -203,7 +234,7 @@ void add_attention_tactics(const Operation& operation, const TacticContext& cont
 
   const bool is_narrow = attention.v.size(3).value() <= 64;
   const int64_t key_steps = divide_up(attention.keys().hint(), 32);
-  for (const int64_t most_warps : {is_narrow ? 8 : 4, 4, 2}) {
+  for (const int64_t most_warps : {attention.queries().hint() <= 16 && is_narrow ? 8 : 4, 4, 2}) {
     if (key_steps < 2) break;
     offer_in_warps(offers, static_cast<int>(std::min(key_steps, most_warps)), 1, true);
   }
@@ -211,12 +242,12 @@ void add_attention_tactics(const Operation& operation, const TacticContext& cont
   if (is_narrow && attention.queries().hint() > 64) offer_in_warps(offers, 4, 2, false);
 
   if (!context.target.has_wgmma || !suits_copy_engine(attention)) return;
-  // The registers are what is left when the feeding warpgroup has shrunk to 32.
-  for (const bool takes_turns : {false, true}) {
-    offer_in_warpgroups(offers, {2, 232, takes_turns});
-    if (attention.queries().hint() > 128) offer_in_warpgroups(offers, {3, 160, takes_turns});
-    if (attention.queries().hint() > 192 && is_narrow)
-      offer_in_warpgroups(offers, {4, 112, takes_turns});
+  for (int groups = 1; groups <= (is_narrow ? 4 : 3); ++groups) {
+    if (attention.queries().hint() <= 64 * (groups - 1)) break;
+    for (const int splits : {1, 2}) {
+      offer_in_warpgroups(offers, {groups, splits, false});
+      if (groups > 1) offer_in_warpgroups(offers, {groups, splits, true});
+    }
   }
 }
 

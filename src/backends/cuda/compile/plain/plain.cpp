@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/cuda/compile/plain/fused_layers.h"
 #include "compiler/ir/builder.h"
 
 namespace ingot::cuda {
 namespace {
 
-constexpr double kLaunchSeconds = 2e-6;
+constexpr double kLaunchSeconds = 1e-6;
 
 double distinct_bytes(const std::vector<TensorRef>& tensors) {
   double bytes = 0;
@@ -19,13 +20,16 @@ double distinct_bytes(const std::vector<TensorRef>& tensors) {
   return bytes;
 }
 
+double least_seconds(const Operation& operation, const Target& target, size_t launches) {
+  const double bytes = distinct_bytes(operation.inputs) + distinct_bytes(operation.outputs);
+  return kLaunchSeconds * static_cast<double>(launches) + bytes / target.bytes_per_second;
+}
+
 }  // namespace
 
 void Offers::add(const std::string& name, std::vector<Action> actions, double extra_seconds) const {
   if (std::ranges::count(tactics, name, &Tactic::name) != 0) return;
-  const double bytes = distinct_bytes(operation.inputs) + distinct_bytes(operation.outputs);
-  const double seconds = kLaunchSeconds * static_cast<double>(actions.size()) +
-                         bytes / target.bytes_per_second + extra_seconds;
+  const double seconds = least_seconds(operation, target, actions.size()) + extra_seconds;
   tactics.push_back({name, std::move(actions), seconds});
 }
 
@@ -65,6 +69,21 @@ std::string reducer_type(Reduction reduction, DType dtype) {
   return fmt::format("{}<{}>", kNames[static_cast<int>(reduction)], value_type(dtype));
 }
 
+void offer_in_stages(const Offers& offers, const std::vector<Operation>& stages) {
+  Tactic reference = {"plain_stages"};
+  Tactic tuned = {"stages", {stages.begin(), stages.end()}};
+  for (const Operation& stage : stages) {
+    std::vector<Tactic> tactics;
+    add_plain_tactics(stage, {offers.target}, tactics);
+    const Tactic& first = tactics.at(0);
+    reference.actions.insert(reference.actions.end(), first.actions.begin(), first.actions.end());
+    reference.estimated_seconds += first.estimated_seconds + kLaunchSeconds;
+    tuned.estimated_seconds += least_seconds(stage, offers.target, 1);
+  }
+  offers.tactics.push_back(std::move(reference));
+  offers.tactics.push_back(std::move(tuned));
+}
+
 void add_plain_tactics(const Operation& operation, const TacticContext& context,
                        std::vector<Tactic>& tactics) {
   const Offers offers = {operation, context.target, tactics};
@@ -90,7 +109,10 @@ void add_plain_tactics(const Operation& operation, const TacticContext& context,
     case Op::kMatMul: return offer_product(offers);
     case Op::kConv: offer_product(offers); return offer_depthwise(offers);
     case Op::kAttention: return offer_reference_attention(offers);
-    case Op::kCustom: return offer_squeeze_excite(offers);
+    case Op::kCustom:
+      if (operation.get(attr::kName) == kSqueezeExcite) offer_squeeze_excite(offers);
+      if (operation.get(attr::kName) == kExpandDepthwise) offer_expand_depthwise(offers);
+      return;
     default: return;
   }
 }

@@ -14,6 +14,10 @@ struct Offers {
   // The estimate is the time to start the kernels and move the operands, plus `extra_seconds`.
   // A name that was offered before is ignored.
   void add(const std::string& name, std::vector<Action> actions, double extra_seconds = 0) const;
+  // A multiprocessor starts a block about every 80 nanoseconds.
+  double seconds_to_start(const Size& blocks) const {
+    return 8e-8 * static_cast<double>(blocks.hint()) / target.multiprocessors;
+  }
   // How many threads it takes to fill the GPU.
   int64_t full_wave() const { return int64_t{target.multiprocessors} * 1024; }
 };
@@ -33,6 +37,7 @@ void offer_recurrent(const Offers& offers);
 void offer_pool(const Offers& offers);
 void offer_product(const Offers& offers);  // matmul and convolution
 void offer_depthwise(const Offers& offers);
+void offer_expand_depthwise(const Offers& offers);
 void offer_squeeze_excite(const Offers& offers);
 void offer_reference_attention(const Offers& offers);
 
@@ -43,8 +48,12 @@ Launch finish_each_vector(KernelWriter& writer, const Offers& offers, const Size
 // A type of kernels/plain/reducers.cuh.
 std::string reducer_type(Reduction reduction, DType dtype);
 
-// Defines `window`, and `x` as window.cuh indexes it.
-void define_window(KernelWriter& writer, const Operation& operation, const Ints& taps, int width);
+// These define `window`, and `x` as window.cuh indexes it.
+void define_window(KernelWriter& writer, const Operation& operation, const Ints& taps);
+void define_image(KernelWriter& writer, const TensorRef& x, int width);
+
+// Offers a fused operation as the ones that it stands for: first as its reference, and then tuned.
+void offer_in_stages(const Offers& offers, const std::vector<Operation>& stages);
 
 std::vector<Action> sort_actions(const TensorRef& x, int axis, bool descending,
                                  const TensorRef& values, const TensorRef& positions);

@@ -10,7 +10,9 @@ namespace {
 class Product {
  public:
   explicit Product(const Operation& operation)
-      : operation_(&operation), b_(operation.inputs[1]), y_(operation.outputs[0]),
+      : operation_(&operation),
+        b_(operation.inputs[1]),
+        y_(operation.outputs[0]),
         epilogue_(Epilogue::of(operation)) {
     if (operation.op == Op::kConv) {
       index_as_convolution();
@@ -27,19 +29,36 @@ class Product {
   bool has_constant_b() const { return b_.is_constant(); }
   int depth_width(int bytes) const { return vector_width(b_.size(-1), b_.dtype, bytes); }
 
-  // Starts a kernel with `a`, `b`, `out` and `sizes`.
-  KernelWriter writer(int depth_width, int column_width) const {
+  // Adds up `parts`, which is [batch, part, row, column], and applies the epilogue.
+  Launch sum_of_parts(const Offers& offers, const TensorRef& parts, int width) const {
+    Ints all;
+    for (const Ints& axes : y_indexing_) all.insert(all.end(), axes.begin(), axes.end());
+    KernelWriter writer("plain/matmul.cuh");
+    writer.reads("parts", parts, {{1}, {0, 2, 3}}, width);
+    writer.output("out", y_, {all}, width, epilogue_);
+    writer.line("const auto produce = [=](Index i) {{ return sum_of_parts<{}>(parts, i); }};",
+                parts.size(1).value());
+    return finish_each_vector(writer, offers, element_count(y_.shape), width, 1);
+  }
+
+  // Starts a kernel with `a`, `b`, `out` and `sizes`. `out` is `parts` if that is given.
+  KernelWriter writer(int depth_width, int column_width, const TensorRef* parts = nullptr) const {
     KernelWriter writer("plain/matmul.cuh");
     if (operation_->op == Op::kConv) {
       Ints taps;
       for (int axis = 2; axis + 1 < b_.rank(); ++axis) taps.push_back(b_.size(axis).value());
-      define_window(writer, *operation_, taps, depth_width);
+      define_window(writer, *operation_, taps);
+      define_image(writer, operation_->inputs[0], depth_width);
       writer.line("const auto a = patches_of(window, x, {});", writer.index(b_.size(-1)));
     } else {
       writer.reads("a", operation_->inputs[0], y_indexing_, depth_width);
     }
     writer.reads("b", b_, b_indexing_, depth_width);
-    writer.output("out", y_, y_indexing_, column_width, epilogue_);
+    if (parts != nullptr) {
+      writer.output("out", *parts, {{0, 1}, {2}, {3}}, column_width);
+    } else {
+      writer.output("out", y_, y_indexing_, column_width, epilogue_);
+    }
     writer.line("const ProductSizes sizes = {{{}, {}, {}}};", writer.index(rows()),
                 writer.index(columns()), writer.index(depth()));
     return writer;
@@ -83,28 +102,46 @@ class Product {
 
 // The time for `threads` to run `instructions` each.
 double seconds_for(const Offers& offers, const Size& threads, double instructions) {
-  const double waves = static_cast<double>(threads.hint()) / (128.0 * offers.target.multiprocessors);
+  const double waves =
+      static_cast<double>(threads.hint()) / (128.0 * offers.target.multiprocessors);
   return instructions * std::max(2.0, waves) / 1.5e9;
 }
 
-void offer_tiled(const Offers& offers, const Product& product, int tile, int quads) {
-  const int side = tile / (4 * quads);
-  const int bytes = 4 * size_of(product.dtype());
-  KernelWriter writer = product.writer(product.depth_width(std::min(bytes, 16)),
-                                       vector_width(product.columns(), product.dtype(), bytes));
-  writer.line("tiled_product<{}, {}>(sizes, a, b, out);", tile, quads);
+// Splits the sum until each multiprocessor has `wanted_blocks`.
+void offer_tiled(const Offers& offers, const Product& product, int tile, int quads,
+                 int wanted_blocks) {
+  const int threads = tile * tile / (16 * quads * quads);
   const Size blocks =
       product.batches() * ceil_div(product.rows(), tile) * ceil_div(product.columns(), tile);
-  const double each_step = 16.0 * quads * quads + 10 * quads;
-  offers.add(fmt::format("tiled_{}", tile), {writer.finish(blocks, side * side, quads)},
-             seconds_for(offers, blocks * (side * side),
-                         each_step * static_cast<double>(product.depth().hint())));
+  const int64_t depth = product.depth().hint();
+  const int64_t room =
+      int64_t{wanted_blocks} * offers.target.multiprocessors / std::max<int64_t>(blocks.hint(), 1);
+  const int64_t splits = std::clamp<int64_t>(std::min(room, depth / 64), 1, 48);
+  const TensorRef parts = temporary(compute_type(product.dtype()),
+                                    {product.batches(), splits, product.rows(), product.columns()});
+  const int bytes = 4 * size_of(product.dtype());
+  const int width = vector_width(product.columns(), product.dtype(), bytes);
+
+  KernelWriter writer = product.writer(product.depth_width(std::min(bytes, 16)), width,
+                                       splits > 1 ? &parts : nullptr);
+  writer.line("tiled_product<{}, {}, {}>(sizes, a, b, out);", tile, quads, splits);
+  Launch launch = writer.finish(blocks, threads, threads == 256 ? quads : 1);
+  launch.grid[1] = splits;
+  std::vector<Action> actions = {std::move(launch)};
+  if (splits > 1) actions.emplace_back(product.sum_of_parts(offers, parts, width));
+  const double each_step = 16.0 * quads * quads + 12 * quads;
+  offers.add(splits > 1 ? fmt::format("tiled_{}x{}_split{}", tile, 4 * quads, splits)
+                        : fmt::format("tiled_{}x{}", tile, 4 * quads),
+             std::move(actions),
+             seconds_for(offers, blocks * splits * threads,
+                         each_step * static_cast<double>(depth / splits + 32)));
 }
 
 void offer_direct(const Offers& offers, const Product& product) {
   constexpr int kThreads = 128;
   KernelWriter writer = product.writer(product.depth_width(16), 1);
-  writer.line("direct_product<{}>({}, sizes, a, b, out);", kThreads, writer.index(product.batches()));
+  writer.line("direct_product<{}>({}, sizes, a, b, out);", kThreads,
+              writer.index(product.batches()));
   const Size threads = product.batches() * product.rows() * product.columns();
   offers.add("direct", {writer.finish(ceil_div(threads, kThreads), kThreads)},
              seconds_for(offers, threads, 100 + 30 * static_cast<double>(product.depth().hint())));
@@ -136,11 +173,13 @@ void offer_product(const Offers& offers) {
   if (columns < 8) {
     offer_direct(offers, product);
   } else {
-    offer_tiled(offers, product, 64, 1);
+    offer_tiled(offers, product, 64, 1, 0);
     // Half types have tensor cores, and other types are rare.
     if (product.dtype() == DType::kFloat32) {
-      const bool is_large = product.batches().hint() * rows * columns >= 8 * offers.full_wave();
-      offer_tiled(offers, product, is_large ? 128 : 32, is_large ? 2 : 1);
+      offer_tiled(offers, product, 64, 1, 2);
+      offer_tiled(offers, product, 64, 2, 4);
+      offer_tiled(offers, product, 32, 1, 8);
+      if (rows > 64 && columns > 64) offer_tiled(offers, product, 128, 2, 1);
     }
   }
   const bool has_few_results = rows <= 32 || (columns < 8 && product.batches() == 1);

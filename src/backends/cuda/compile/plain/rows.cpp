@@ -11,7 +11,7 @@ struct RowShape {
   int team = 32;
   int items = 0;
 
-  int threads() const { return team > 32 ? team : team == 32 ? 64 : 128; }
+  int threads() const { return team > 32 ? team : 128; }
   std::string name() const { return fmt::format("team{}_items{}", team, items); }
 };
 
@@ -50,7 +50,8 @@ void offer_rows(const Offers& offers, Call call) {
     call(writer, shape.width, fmt::format("{}, {}, {}", shape.team, shape.threads(), shape.items),
          writer.index(rows) + ", " + writer.index(x.size(-1)));
     const Size blocks = unless_empty(ceil_div(rows, shape.threads() / shape.team), x.size(-1));
-    offers.add(shape.name(), {writer.finish(blocks, shape.threads())});
+    offers.add(shape.name(), {writer.finish(blocks, shape.threads())},
+               offers.seconds_to_start(blocks));
   }
 }
 

@@ -1,4 +1,4 @@
-#include "backends/cuda/compile/plain/squeeze_excite.h"
+#include "backends/cuda/compile/plain/fused_layers.h"
 
 #include <algorithm>
 
@@ -54,19 +54,6 @@ Stages stages_of(const Operation& fused) {
   return stages;
 }
 
-void offer_stages(const Offers& offers, const Stages& stages) {
-  const std::vector<Operation> operations = {stages.average, stages.first, stages.second,
-                                             stages.apply};
-  std::vector<Action> reference;
-  for (const Operation& operation : operations) {
-    std::vector<Tactic> tactics;
-    add_plain_tactics(operation, {offers.target}, tactics);
-    reference.insert(reference.end(), tactics.at(0).actions.begin(), tactics.at(0).actions.end());
-  }
-  offers.add("plain_stages", std::move(reference), 1e-4);
-  offers.add("stages", {operations.begin(), operations.end()});
-}
-
 void offer_one_kernel(const Offers& offers, const Stages& stages, int most_blocks) {
   const Operation& fused = offers.operation;
   const TensorRef& x = fused.inputs[0];
@@ -109,9 +96,8 @@ void offer_one_kernel(const Offers& offers, const Stages& stages, int most_block
 }  // namespace
 
 void offer_squeeze_excite(const Offers& offers) {
-  if (offers.operation.get(attr::kName) != kSqueezeExcite) return;
   const Stages stages = stages_of(offers.operation);
-  offer_stages(offers, stages);
+  offer_in_stages(offers, {stages.average, stages.first, stages.second, stages.apply});
   for (const int blocks : {8, 4, 2, 1}) {
     if (blocks == 1 || offers.target.architecture >= 90) offer_one_kernel(offers, stages, blocks);
   }

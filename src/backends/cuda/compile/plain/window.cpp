@@ -29,7 +29,8 @@ Launch depthwise_launch(const Operation& conv, const TensorRef& weight, const De
   constexpr int kThreads = 128;
   const TensorRef& y = conv.outputs[0];
   KernelWriter writer("plain/depthwise.cuh");
-  define_window(writer, conv, {weight.size(1).value(), weight.size(2).value()}, tile.width);
+  define_window(writer, conv, {weight.size(1).value(), weight.size(2).value()});
+  define_image(writer, conv.inputs[0], tile.width);
   writer.reads("weight", weight, {{1, 2}, {0}}, tile.width);
   writer.output("out", y, each_alone({0, 2, 3, 1}), tile.width, Epilogue::of(conv));
   writer.line("depthwise<{}, {}, {}, {}>({}, {}, window, x, weight, out);", tile.rows, tile.columns,
@@ -39,12 +40,15 @@ Launch depthwise_launch(const Operation& conv, const TensorRef& weight, const De
 
 }  // namespace
 
-void define_window(KernelWriter& writer, const Operation& operation, const Ints& taps, int width) {
-  const TensorRef& x = operation.inputs[0];
-  const bool is_flat = x.rank() == 4;
-  writer.reads("x", x, is_flat ? Indexing{{0}, {}, {2}, {3}, {1}} : each_alone({0, 2, 3, 4, 1}),
+void define_image(KernelWriter& writer, const TensorRef& x, int width) {
+  writer.reads("x", x,
+               x.rank() == 4 ? Indexing{{0}, {}, {2}, {3}, {1}} : each_alone({0, 2, 3, 4, 1}),
                width);
-  std::string axes = is_flat ? "WindowAxis<1, 1, 1, 0>{1, 1}" : "";
+}
+
+void define_window(KernelWriter& writer, const Operation& operation, const Ints& taps) {
+  const TensorRef& x = operation.inputs[0];
+  std::string axes = x.rank() == 4 ? "WindowAxis<1, 1, 1, 0>{1, 1}" : "";
   for (int axis = 0; axis < x.rank() - 2; ++axis) {
     axes +=
         fmt::format("{}WindowAxis<{}, {}, {}, {}>{{{}, {}}}", axes.empty() ? "" : ", ", taps[axis],
@@ -65,7 +69,8 @@ void offer_pool(const Offers& offers) {
   const bool is_small = element_count(y.shape).hint() < 2 * offers.full_wave();
   const int width = vector_width(y.size(1), y.dtype, is_small ? 4 : 16);
   KernelWriter writer("plain/window.cuh");
-  define_window(writer, pool, pool.get(attr::kWindow), width);
+  define_window(writer, pool, pool.get(attr::kWindow));
+  define_image(writer, pool.inputs[0], width);
   writer.output("out", y, {order}, width, Epilogue::of(pool));
   writer.line("const auto produce = [=](Index i) {{ return pool_at<{}>(i, {}, window, x); }};",
               reducer_type(pool.get(attr::kReduction), pool.inputs[0].dtype),
@@ -85,9 +90,8 @@ void offer_depthwise(const Offers& offers) {
   weight = with_first_axis_innermost(weight);
   const int64_t taps = count_over(weight, {1, 2}).value();
   // Widths are in bytes here. Small tiles start soonest, and large ones load least.
-  static constexpr DepthwiseTile kTiles[] = {{4, 1, 1}, {8, 1, 1}, {4, 1, 2}, {16, 1, 2},
-                                             {4, 2, 2}, {8, 2, 2}, {8, 1, 4}, {4, 2, 4},
-                                             {8, 2, 4}, {4, 4, 4}, {4, 1, 7}, {4, 2, 7}};
+  static constexpr DepthwiseTile kTiles[] = {{4, 1, 1}, {4, 1, 2}, {4, 2, 2}, {8, 2, 2},
+                                             {4, 2, 4}, {4, 4, 4}, {4, 2, 7}};
   for (DepthwiseTile tile : kTiles) {
     tile.width = vector_width(y.size(1), weight.dtype, tile.width);
     tile.rows = static_cast<int>(std::min<int64_t>(tile.rows, y.size(2).range().max));

@@ -7,10 +7,7 @@
 
 #include "attention/sizes.cuh"
 #include "plain/reducers.cuh"
-
-INGOT_DEVICE constexpr int score_index(int half, int column) {
-  return column / 2 * 4 + half * 2 + column % 2;
-}
+#include "warp_mma.cuh"
 
 template <int kRun>
 INGOT_DEVICE int key_offset(int column) {
@@ -42,7 +39,7 @@ struct MaskTile {
     for (int i = 0; i < 2 * kColumns; ++i) {
       const int half = i / kColumns, column = i % kColumns;
       const auto entry = held[half][column / Mask::kWidth][column % Mask::kWidth];
-      float& score = scores[score_index(half, column)];
+      float& score = scores[accumulator_index(half, column)];
       score = kIsAdditive<Mask> ? fmaf(score, scale, entry) : entry ? score : -infinity();
     }
   }
@@ -67,7 +64,7 @@ INGOT_DEVICE void hide_late_keys(float (&scores)[kCount], Index keys, Index quer
 #pragma unroll
     for (int column = 0; column < kCount / 2; ++column) {
       if (column / kRun * 4 * kRun + column % kRun >= room) {
-        scores[score_index(half, column)] = -infinity();
+        scores[accumulator_index(half, column)] = -infinity();
       }
     }
   }
@@ -95,7 +92,7 @@ struct RunningSoftmax {
       float tops[2] = {scores[2 * half], scores[2 * half + 1]};
 #pragma unroll
       for (int column = 2; column < kCount / 2; ++column) {
-        tops[column % 2] = fmaxf(tops[column % 2], scores[score_index(half, column)]);
+        tops[column % 2] = fmaxf(tops[column % 2], scores[accumulator_index(half, column)]);
       }
       const float top = combine_in_warp<Max<float>, 1, 4>(fmaxf(tops[0], tops[1]));
       const float next = fmaxf(peak[half], kAreScaled ? top : __fmul_rn(top, factor));

@@ -8,22 +8,6 @@
 
 #include "attention/softmax.cuh"
 
-// sums (16 by 8) += a (16 by 16) * b (16 by 8)
-template <typename T>
-INGOT_DEVICE void mma(float* sums, const unsigned (&a)[4], unsigned b0, unsigned b1) {
-#define INGOT_MMA(type)                                                      \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
-  if constexpr (kIsSame<T, Half>) {
-    INGOT_MMA("f16");
-  } else {
-    INGOT_MMA("bf16");
-  }
-#undef INGOT_MMA
-}
-
 INGOT_DEVICE unsigned transposed(unsigned fragment) {
   asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(fragment));
   return fragment;
@@ -61,7 +45,8 @@ struct QueryTile {
       const unsigned a[4] = {rows[0].word(i), rows[1].word(i), rows[0].word(i + 1),
                              rows[1].word(i + 1)};
 #pragma unroll
-      for (int j = 0; j < 4; ++j) mma<T>(scores + 4 * j, a, keys[j].word(i), keys[j].word(i + 1));
+      for (int j = 0; j < 4; ++j)
+        warp_mma<T>(scores + 4 * j, a, keys[j].word(i), keys[j].word(i + 1));
     }
   }
 
@@ -72,14 +57,15 @@ struct QueryTile {
 #pragma unroll
     for (int n = 0; n < 8 * kValueChunks; ++n) {
       const int step = n / (4 * kValueChunks), i = n % (4 * kValueChunks);
-      mma<T>(sums + 4 * i, packed[step], values[2 * step][i], values[2 * step + 1][i]);
+      warp_mma<T>(sums + 4 * i, packed[step], values[2 * step][i], values[2 * step + 1][i]);
     }
   }
 
   INGOT_DEVICE Lanes<float, 8> results(int half, int chunk, float factor) const {
     Lanes<float, 8> values;
 #pragma unroll
-    for (int i = 0; i < 8; ++i) values.at[i] = sums[score_index(half, 8 * chunk + i)] * factor;
+    for (int i = 0; i < 8; ++i)
+      values.at[i] = sums[accumulator_index(half, 8 * chunk + i)] * factor;
     return values;
   }
 };

@@ -1,117 +1,27 @@
 // Flash attention for Hopper. A block stays on its multiprocessor and works through tiles of
 // queries. One thread feeds shared memory through the copy engine, running ahead into the next
 // tile, while warpgroups of 64 queries each overlap one key tile's softmax with the previous one's
-// product.
+// product. Where that would leave multiprocessors idle, a pair of blocks takes one tile and splits
+// its keys.
 //
-// `Config` gives: Element; kGroups, the computing warpgroups; kKeys in a tile; kStages;
-// kDepthSteps, of 16 columns; kValuePanels, of 64; kRegisters; kCausal; kHasOneKeyTile;
+// `Config` gives: Element; kGroups, the computing warpgroups; kSplits, 1 or 2; kKeys in a tile;
+// kStages; kDepthSteps, of 16 columns; kValuePanels, of 64; kRegisters; kCausal; kHasOneKeyTile;
 // kTakesTurns; and the two instructions.
 #pragma once
 
 #include "attention/softmax.cuh"
-#include "hopper.cuh"
+#include "attention/warpgroup_feed.cuh"
 
-constexpr int kPanelRowBytes = 128;
-
-// Operands lie in panels of 64 columns, swizzled. Queries have two slots, used by turns.
-template <typename Config>
-struct AttentionMemory {
-  static constexpr int kQueries = 64 * Config::kGroups;
-  static constexpr int kPanels = (Config::kDepthSteps + 3) / 4;
-  static constexpr int kQueryPanelBytes = kQueries * kPanelRowBytes;
-  static constexpr int kKeyPanelBytes = Config::kKeys * kPanelRowBytes;
-  static constexpr int kSlotBytes = kPanels * kQueryPanelBytes;
-  static constexpr int kStageBytes = (kPanels + Config::kValuePanels) * kKeyPanelBytes;
-
-  unsigned base;
-
-  INGOT_DEVICE unsigned queries(int slot, int panel) const {
-    return base + slot * kSlotBytes + panel * kQueryPanelBytes;
-  }
-  INGOT_DEVICE unsigned keys(int stage, int panel) const {
-    return queries(2, 0) + stage * kStageBytes + panel * kKeyPanelBytes;
-  }
-  INGOT_DEVICE unsigned values(int stage, int panel) const { return keys(stage, kPanels + panel); }
-  INGOT_DEVICE Barrier slot_full() const { return {keys(Config::kStages, 0)}; }
-  INGOT_DEVICE Barrier stage_full() const { return slot_full()[2]; }
-  INGOT_DEVICE Barrier slot_free() const { return stage_full()[Config::kStages]; }
-  INGOT_DEVICE Barrier stage_free() const { return slot_free()[2]; }
-};
-
-template <int kSize>
-struct Ring {
-  int index = 0;
-  unsigned phase = 0;
-
-  INGOT_DEVICE void advance() {
-    if (++index < kSize) return;
-    index = 0;
-    phase ^= 1;
-  }
-};
-
-struct QueryJob {
-  Index batch, head, first_query;
-  int key_tiles;
-};
-
-template <typename Config, typename Visit>
-INGOT_DEVICE void for_each_job(const AttentionSizes& sizes, Visit visit) {
-  constexpr int kQueries = AttentionMemory<Config>::kQueries;
-  const Index tiles = divide_up(sizes.queries, kQueries);
-#pragma unroll 1
-  for (Index number = blockIdx.x; number < sizes.batches * sizes.heads * tiles;
-       number += gridDim.x) {
-    QueryJob job;
-    job.batch = number;
-    Index tile = take_coordinate(job.batch, tiles);
-    // Causal tiles differ in length; rotating them gives every block its share of the long ones.
-    if (Config::kCausal) tile = modulo(tile + job.batch, tiles);
-    job.first_query = tile * kQueries;
-    job.head = take_coordinate(job.batch, sizes.heads);
-    job.key_tiles =
-        divide_up(Config::kCausal ? at_most(job.first_query + kQueries, sizes.keys) : sizes.keys,
-                  Config::kKeys);
-    if (Config::kHasOneKeyTile) job.key_tiles = 1;
-    visit(job);
-  }
+INGOT_DEVICE void send_to_block(int rank, unsigned address, Barrier done, float4 values) {
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, "
+      "[%1];" ::"r"(in_block(address, rank)),
+      "r"(in_block(done.address, rank)), "f"(values.x), "f"(values.y), "f"(values.z), "f"(values.w)
+      : "memory");
 }
 
-struct AttentionMaps {
-  const TensorMap *q, *k, *v;
-};
-
-template <typename Config>
-INGOT_DEVICE void feed(const AttentionSizes& sizes, AttentionMemory<Config> memory,
-                       AttentionMaps maps) {
-  using Memory = AttentionMemory<Config>;
-  Ring<2> slot;
-  Ring<Config::kStages> stage;
-  for_each_job<Config>(sizes, [&](const QueryJob& job) {
-    const int group = quotient(job.head, sizes.heads_per_group);
-    memory.slot_free()[slot.index].wait(slot.phase ^ 1);
-    const Barrier queries_full = memory.slot_full()[slot.index];
-    queries_full.arrive_expecting(Memory::kSlotBytes);
-    for (int panel = 0; panel < Memory::kPanels; ++panel) {
-      load_box(memory.queries(slot.index, panel), maps.q, queries_full, 64 * panel, job.first_query,
-               job.head, job.batch);
-    }
-    slot.advance();
-#pragma unroll 1
-    for (int tile = 0; tile < job.key_tiles; ++tile, stage.advance()) {
-      memory.stage_free()[stage.index].wait(stage.phase ^ 1);
-      const Barrier full = memory.stage_full()[stage.index];
-      full.arrive_expecting(Memory::kStageBytes);
-      for (int panel = 0; panel < Memory::kPanels; ++panel) {
-        load_box(memory.keys(stage.index, panel), maps.k, full, 64 * panel, tile * Config::kKeys,
-                 group, job.batch);
-      }
-      for (int panel = 0; panel < Config::kValuePanels; ++panel) {
-        load_box(memory.values(stage.index, panel), maps.v, full, 64 * panel, tile * Config::kKeys,
-                 group, job.batch);
-      }
-    }
-  });
+INGOT_DEVICE float4 load_shared(unsigned address) {
+  return *static_cast<const float4*>(__cvta_shared_to_generic(address));
 }
 
 // One warpgroup's registers for one job.
@@ -164,12 +74,44 @@ struct GroupTile {
     for (int i = 0; i < 4 * kSteps; ++i) asm volatile("" : "+r"(weights[i / 4][i % 4])::"memory");
   }
 
+  // Of a thread's two queries, each block of a pair finishes one, and leaves it in the first's
+  // place.
+  INGOT_DEVICE void merge_with_partner(int rank) {
+    constexpr int kVectors = 4 * Config::kValuePanels;
+    const auto own = [&](const float* pair, int gap) { return rank == 0 ? pair[0] : pair[gap]; };
+    const auto other = [&](const float* pair, int gap) { return rank == 0 ? pair[gap] : pair[0]; };
+    const auto send = [&](int vector, float4 values) {
+      send_to_block(1 - rank, memory.inbox(vector), memory.inbox_full(), values);
+    };
+    send(kVectors, {other(softmax.peak, 1), other(softmax.total, 1), 0, 0});
+#pragma unroll
+    for (int n = 0; n < kVectors; ++n) {
+      const float* at = &sums[n / 4][n % 4 * 8];
+      send(n, {other(at, 2), other(at + 1, 2), other(at + 4, 2), other(at + 5, 2)});
+    }
+    memory.inbox_full().wait(0);
+    const float4 theirs = load_shared(memory.inbox(kVectors));
+    const float peak = fmaxf(own(softmax.peak, 1), theirs.x);
+    const float own_share = softmax.weight_below(own(softmax.peak, 1), peak);
+    const float their_share = softmax.weight_below(theirs.x, peak);
+    softmax.total[0] = own(softmax.total, 1) * own_share + theirs.y * their_share;
+#pragma unroll
+    for (int n = 0; n < kVectors; ++n) {
+      float* at = &sums[n / 4][n % 4 * 8];
+      const float4 part = load_shared(memory.inbox(n));
+      at[0] = own(at, 2) * own_share + part.x * their_share;
+      at[1] = own(at + 1, 2) * own_share + part.y * their_share;
+      at[4] = own(at + 4, 2) * own_share + part.z * their_share;
+      at[5] = own(at + 5, 2) * own_share + part.w * their_share;
+    }
+  }
+
   // Neighbouring threads swap pairs, so that a quad writes whole sectors.
   template <typename Store>
   INGOT_DEVICE void store_with(Store store) const {
     const bool is_odd = threadIdx.x % 2 != 0;
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
+    for (int half = 0; half < 2 / Config::kSplits; ++half) {
       const float factor = normalizer(softmax.row_total(half));
 #pragma unroll
       for (int n = 0; n < 4 * Config::kValuePanels; ++n) {
@@ -230,27 +172,30 @@ INGOT_DEVICE void compute(const AttentionSizes& sizes, float scale, AttentionMem
       tile.softmax.absorb(tile.scores, scale);
       pin(tile.scores);
     };
-    const Masks first_masks(mask, sizes, job.batch, job.head, query, 0);
+    const Masks first_masks(mask, sizes, job.batch, job.head, query, job.first_key);
     memory.slot_full()[slot.index].wait(slot.phase);
-    memory.stage_full()[stage.index].wait(stage.phase);
+    memory.keys_full()[stage.index].wait(stage.phase);
     tile.start_scoring(slot.index, group, stage.index);
     wgmma_wait<0>();
-    weigh(first_masks, 0);
+    if (Config::kHasOneKeyTile) turns.take();
+    weigh(first_masks, job.first_key);
+    memory.values_full()[stage.index].wait(stage.phase);
+    if (Config::kHasOneKeyTile) turns.pass();
     tile.pack();
 #pragma unroll 1
     for (int number = 1; number < job.key_tiles; ++number) {
       const int previous = stage.index;
       stage.advance();
-      memory.stage_full()[stage.index].wait(stage.phase);
+      memory.keys_full()[stage.index].wait(stage.phase);
       turns.take();
       tile.start_scoring(slot.index, group, stage.index);
       tile.start_adding(previous);
       turns.pass();
       wgmma_wait<1>();
-      const Index first_key = number * Config::kKeys;
+      const Index first_key = job.first_key + number * Config::kKeys;
       weigh(Masks(mask, sizes, job.batch, job.head, query, first_key), first_key);
-      // This passes at once, but its branch keeps the assembler from waiting for the product first.
-      memory.stage_full()[stage.index].wait(stage.phase);
+      // Here, this wait's branch also keeps the assembler from moving the next above the softmax.
+      memory.values_full()[stage.index].wait(stage.phase);
       tile.finish_adding(previous);
 #pragma unroll
       for (auto& panel : tile.sums) tile.softmax.rescale(panel);
@@ -261,10 +206,13 @@ INGOT_DEVICE void compute(const AttentionSizes& sizes, float scale, AttentionMem
     tile.finish_adding(stage.index);
     slot.advance();
     stage.advance();
+    const int rank = blockIdx.x % Config::kSplits;
+    if constexpr (Config::kSplits > 1) tile.merge_with_partner(rank);
     tile.store_with([&](int half, int column, typename Y::Stored values) {
-      if (query + 8 * half < sizes.queries && column < sizes.value_depth) {
-        *reinterpret_cast<typename Y::Stored*>(
-            y.address(0, job.batch, job.head, query + 8 * half, column)) = values;
+      const Index row = query + 8 * (half + rank);
+      if (row < sizes.queries && column < sizes.value_depth) {
+        *reinterpret_cast<typename Y::Stored*>(y.address(0, job.batch, job.head, row, column)) =
+            values;
       }
     });
   });
@@ -282,19 +230,16 @@ INGOT_DEVICE void attend_in_warpgroups(AttentionSizes sizes, float scale, Attent
     prefetch_map(maps.q);
     prefetch_map(maps.k);
     prefetch_map(maps.v);
-    for (int i = 0; i < 2 + Config::kStages; ++i) {
-      memory.slot_full()[i].init(1);
-      memory.slot_free()[i].init(4 * Config::kGroups);
-    }
-    publish_barriers();
+    memory.init_barriers();
   }
   __syncthreads();
+  if constexpr (Config::kSplits > 1) cluster_sync();
   wait_for_inputs();
   if (group == Config::kGroups) {
-    shrink_registers<32>();
+    if constexpr (Config::kGroups > 1) shrink_registers<32>();
     if (threadIdx.x % 128 == 0) feed(sizes, memory, maps);
   } else {
-    grow_registers<Config::kRegisters>();
+    if constexpr (Config::kGroups > 1) grow_registers<Config::kRegisters>();
     compute(sizes, scale, memory, group, y, mask);
   }
 }

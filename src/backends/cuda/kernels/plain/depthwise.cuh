@@ -20,30 +20,24 @@ INGOT_DEVICE void for_each_use(int offset, Visit visit) {
 template <typename Axis, int kCount>
 constexpr int kSpan = (kCount - 1) * Axis::kStride + (Axis::kTaps - 1) * Axis::kDilation + 1;
 
-// weight(tap, channel); out(image, row, column, channel).
-template <int kRows, int kColumns, int kThreads, bool kHasConstants, typename Depth, typename Height,
-          typename Width, typename X, typename Weight, typename Out>
-INGOT_DEVICE void depthwise(Index images, Index channels, Window<Depth, Height, Width> window, X x,
-                            Weight weight, Out out) {
+template <typename Window, typename Weight>
+INGOT_DEVICE auto load_taps(Weight weight, Index channel) {
+  Array<typename Weight::Stored, Window::kTaps> taps;
+#pragma unroll
+  for (int tap = 0; tap < Window::kTaps; ++tap) taps.at[tap] = weight.load(tap, channel);
+  return taps;
+}
+
+// out(image, row, column, channel).
+template <int kRows, int kColumns, typename Depth, typename Height, typename Width, typename X,
+          typename Taps, typename Out>
+INGOT_DEVICE void depthwise_tile(Window<Depth, Height, Width> window, X x, const Taps& weights,
+                                 Out out, Index image, Index top, Index left, Index channel) {
   constexpr int kWidth = X::kWidth;
   constexpr int kDown = kSpan<Height, kRows>;
   constexpr int kAcross = kSpan<Width, kColumns>;
   const Height height = window.height;
   const Width width = window.width;
-  Index image = thread_number<kThreads>();
-  const Index channel = take_coordinate(image, channels / kWidth) * kWidth;
-  const Index left = take_coordinate(image, divide_up(width.output, kColumns)) * kColumns;
-  const Index top = take_coordinate(image, divide_up(height.output, kRows)) * kRows;
-  const auto weights = start_with<kHasConstants>([&] {
-    Array<typename Weight::Stored, Height::kTaps * Width::kTaps> loaded;
-#pragma unroll
-    for (int tap = 0; tap < Height::kTaps * Width::kTaps; ++tap) {
-      loaded.at[tap] = weight.load(tap, channel);
-    }
-    return loaded;
-  });
-  if (image >= images) return;
-
   typename Out::Operands operands[kRows][kColumns];
 #pragma unroll
   for (int i = 0; i < kRows * kColumns; ++i) {
@@ -56,8 +50,9 @@ INGOT_DEVICE void depthwise(Index images, Index channels, Window<Depth, Height, 
   for (int i = 0; i < kDown * kAcross; ++i) {
     const Index row = height.source(top, 0) + i / kAcross;
     const Index column = width.source(left, 0) + i % kAcross;
-    patch[i / kAcross][i % kAcross] = x.load_or_zero(
-        is_within(row, height.input) & is_within(column, width.input), image, 0, row, column, channel);
+    patch[i / kAcross][i % kAcross] =
+        x.load_or_zero(is_within(row, height.input) & is_within(column, width.input), image, 0, row,
+                       column, channel);
   }
 
   typename X::Value sums[kRows][kColumns][kWidth] = {};
@@ -81,4 +76,17 @@ INGOT_DEVICE void depthwise(Index images, Index channels, Window<Depth, Height, 
       out.store(sums[row][column], operands[row][column], image, top + row, left + column, channel);
     }
   }
+}
+
+template <int kRows, int kColumns, int kThreads, bool kHasConstants, typename Window, typename X,
+          typename Weight, typename Out>
+INGOT_DEVICE void depthwise(Index images, Index channels, Window window, X x, Weight weight,
+                            Out out) {
+  Index image = thread_number<kThreads>();
+  const Index channel = take_coordinate(image, channels / X::kWidth) * X::kWidth;
+  const Index left = take_coordinate(image, divide_up(window.width.output, kColumns)) * kColumns;
+  const Index top = take_coordinate(image, divide_up(window.height.output, kRows)) * kRows;
+  const auto taps = start_with<kHasConstants>([&] { return load_taps<Window>(weight, channel); });
+  if (image < images)
+    depthwise_tile<kRows, kColumns>(window, x, taps, out, image, top, left, channel);
 }

@@ -21,7 +21,8 @@ struct SlabLoader {
 
   typename Operand::Stored held[kTile / kDown];
 
-  INGOT_DEVICE void load(Operand operand, Index batch, Index first, Index rows, Index k, Index depth) {
+  INGOT_DEVICE void load(Operand operand, Index batch, Index first, Index rows, Index k,
+                         Index depth) {
     k += threadIdx.x % kAcross * kWidth;
 #pragma unroll
     for (int i = 0; i < kTile / kDown; ++i) {
@@ -44,7 +45,9 @@ struct SlabLoader {
 };
 
 // A block computes kTile by kTile results, and a thread kQuads by kQuads squares of four by four.
-template <int kTile, int kQuads, typename A, typename B, typename Out>
+// The grid's second axis cuts the sum into kSplits parts, which go to out(batch * kSplits + part,
+// ...).
+template <int kTile, int kQuads, int kSplits, typename A, typename B, typename Out>
 INGOT_DEVICE void tiled_product(ProductSizes sizes, A a, B b, Out out) {
   using T = typename A::Value;
   constexpr int kDepth = 16;
@@ -54,6 +57,10 @@ INGOT_DEVICE void tiled_product(ProductSizes sizes, A a, B b, Out out) {
   Index batch = blockIdx.x;
   const Index left = take_coordinate(batch, divide_up(sizes.columns, kTile)) * kTile;
   const Index top = take_coordinate(batch, divide_up(sizes.rows, kTile)) * kTile;
+  const int part = kSplits > 1 ? blockIdx.y : 0;
+  const Index part_depth = divide_up(sizes.depth, kSplits * kDepth) * kDepth;
+  const Index first = part * part_depth;
+  const Index end = at_most(first + part_depth, sizes.depth);
   const int across = threadIdx.x % kSide;
   const int down = threadIdx.x / kSide;
   SlabLoader<A, kTile, kDepth, kSide * kSide> a_loader;
@@ -62,10 +69,10 @@ INGOT_DEVICE void tiled_product(ProductSizes sizes, A a, B b, Out out) {
 
   T sums[kOwn][kOwn] = {};
 #pragma unroll 1
-  for (Index k = 0; k < sizes.depth + kDepth; k += kDepth) {
-    a_loader.load(a, batch, top, sizes.rows, k, sizes.depth);
-    b_loader.load(b, batch, left, sizes.columns, k, sizes.depth);
-    if (k > 0) {
+  for (Index k = first; k < end + kDepth; k += kDepth) {
+    a_loader.load(a, batch, top, sizes.rows, k, end);
+    b_loader.load(b, batch, left, sizes.columns, k, end);
+    if (k > first) {
 #pragma unroll 4
       for (int step = 0; step < kDepth; ++step) {
         Lanes<T, 4> a_values[kQuads], b_values[kQuads];
@@ -93,13 +100,26 @@ INGOT_DEVICE void tiled_product(ProductSizes sizes, A a, B b, Out out) {
     const Index row = top + (i / 4 * kSide + down) * 4 + i % 4;
     const Index column = left + (j / 4 * kSide + across) * 4 + j % 4;
     if (row < sizes.rows && column < sizes.columns) {
-      out.store(&sums[i][j], out.fetch(batch, row, column), batch, row, column);
+      out.store(&sums[i][j], out.fetch(batch, row, column), batch * kSplits + part, row, column);
     }
   }
 }
 
-// A thread for each result, where the matrices are too narrow to tile. Batches are innermost, as the
-// groups of a channels-last convolution are.
+// The sum at flat index i of parts(part, i).
+template <int kSplits, typename Parts>
+INGOT_DEVICE auto sum_of_parts(Parts parts, Index i) {
+  Lanes<typename Parts::Value, Parts::kWidth> sums = {};
+#pragma unroll
+  for (int part = 0; part < kSplits; ++part) {
+    const auto values = parts.load(part, i);
+#pragma unroll
+    for (int lane = 0; lane < Parts::kWidth; ++lane) sums.at[lane] += values[lane];
+  }
+  return sums;
+}
+
+// A thread for each result, where the matrices are too narrow to tile. Batches are innermost, as
+// the groups of a channels-last convolution are.
 template <int kThreads, typename A, typename B, typename Out>
 INGOT_DEVICE void direct_product(Index batches, ProductSizes sizes, A a, B b, Out out) {
   Index row = thread_number<kThreads>();
@@ -123,8 +143,8 @@ INGOT_DEVICE void direct_product(Index batches, ProductSizes sizes, A a, B b, Ou
 
 // For few rows, where the time goes in reading b: a team for each column takes kRows rows, and each
 // thread has kItems vectors of b in flight, the first of them before its inputs are ready.
-template <int kTeam, int kThreads, int kRows, int kItems, bool kHasConstants, typename A, typename B,
-          typename Out>
+template <int kTeam, int kThreads, int kRows, int kItems, bool kHasConstants, typename A,
+          typename B, typename Out>
 INGOT_DEVICE void few_rows_product(ProductSizes sizes, A a, B b, Out out) {
   using T = typename A::Value;
   constexpr int kStep = kTeam * A::kWidth;

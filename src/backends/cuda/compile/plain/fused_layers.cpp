@@ -1,7 +1,8 @@
+#include "backends/cuda/compile/plain/fused_layers.h"
+
 #include <algorithm>
 
 #include "backends/cuda/compile/kernel_source.h"
-#include "backends/cuda/compile/plain/squeeze_excite.h"
 
 namespace ingot::cuda {
 namespace {
@@ -99,6 +100,51 @@ Value fuse_at(Rewriter& rewriter, const Node& map, int gate) {
   return rewriter.add(std::move(fused)).result();
 }
 
+Value fuse_squeeze_excite(Rewriter& rewriter, const Node& node) {
+  if (node.op != Op::kMap || needs_error_word(node.program) ||
+      node.program.input_count() != node.inputs.size()) {
+    return {};
+  }
+  for (int gate = 0; gate < node.inputs.size(); ++gate) {
+    if (const Value fused = fuse_at(rewriter, node, gate)) return fused;
+  }
+  return {};
+}
+
+bool is_half_conv_of_constant(const Node& node) {
+  return node.op == Op::kConv && node.inputs[0].rank() == 4 && is_half(node.inputs[0].dtype()) &&
+         node.inputs[1].op() == Op::kConstant;
+}
+
+Value fuse_expand_depthwise(Rewriter& rewriter, const Node& depthwise) {
+  constexpr int64_t kMostDepth = 192;  // a warp keeps its weights in registers
+  if (!is_half_conv_of_constant(depthwise)) return {};
+  const Value wide = depthwise.inputs[0];
+  const Node& expand = *wide.node;
+  const int64_t channels = depthwise.get(attr::kGroups);
+  if (wide.size(1) != channels || depthwise.result().size(1) != channels || channels % 8 != 0 ||
+      !is_half_conv_of_constant(expand) || !is_dense_layer(&expand) ||
+      rewriter.use_count(wide) != 1) {
+    return {};
+  }
+  const Value x = expand.inputs[0];
+  const int64_t depth = expand.inputs[1].size(3).value();
+  if (expand.get(attr::kStrides) != Ints{1, 1} || x.size(2) != wide.size(2) ||
+      x.size(3) != wide.size(3) || depth == 0 || depth % 8 != 0 || depth > kMostDepth) {
+    return {};
+  }
+  Node fused = {Op::kCustom,
+                {x, expand.inputs[1], depthwise.inputs[1]},
+                depthwise.results,
+                depthwise.attributes,
+                depthwise.program};
+  for (const Node* layer : {&expand, &depthwise}) {
+    fused.inputs.insert(fused.inputs.end(), layer->inputs.begin() + 2, layer->inputs.end());
+  }
+  fused.attributes.set(attr::kName, kExpandDepthwise).set(kFirstEpilogue, words_of(expand.program));
+  return rewriter.add(std::move(fused)).result();
+}
+
 }  // namespace
 
 ScalarProgram program_from(const Ints& words) {
@@ -113,17 +159,9 @@ ScalarProgram program_from(const Ints& words) {
   return program;
 }
 
-Rewrite fuse_squeeze_excite() {
-  return {"squeeze and excite", [](Rewriter& rewriter, const Node& node) -> Value {
-            if (node.op != Op::kMap || needs_error_word(node.program) ||
-                node.program.input_count() != node.inputs.size()) {
-              return {};
-            }
-            for (int gate = 0; gate < node.inputs.size(); ++gate) {
-              if (const Value fused = fuse_at(rewriter, node, gate)) return fused;
-            }
-            return {};
-          }};
+Graph fuse_small_layers(const Graph& graph) {
+  return rewrite(graph, {{"squeeze and excite", fuse_squeeze_excite},
+                         {"expand and depthwise", fuse_expand_depthwise}});
 }
 
 }  // namespace ingot::cuda
