@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import importlib.util
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from case import Call, Subject
@@ -16,6 +19,11 @@ class Peer:
     load: Callable[[Subject, Path], Call]
     # Writes the file that `load` reads. It runs in a process of its own, beside the others.
     export: Callable[[Subject, Path], None] | None = None
+    module: str = "torch"
+
+    @property
+    def is_installed(self) -> bool:
+        return importlib.util.find_spec(self.module) is not None
 
 
 def _torch_compile(subject: Subject, _path: Path) -> Call:
@@ -42,8 +50,9 @@ def _aotinductor(subject: Subject, path: Path) -> Call:
     return lambda: compiled(*inputs)
 
 
+# ONNX Runtime and ExecuTorch lack bfloat16 kernels for most operators, so they always run float32.
 def _export_onnx(subject: Subject, path: Path) -> None:
-    torch.onnx.export(subject.model, subject.inputs, f"{path}.onnx", verbose=False)
+    torch.onnx.export(subject.original, subject.original_inputs, f"{path}.onnx", verbose=False)
 
 
 def _onnx_runtime(subject: Subject, path: Path) -> Call:
@@ -54,13 +63,62 @@ def _onnx_runtime(subject: Subject, path: Path) -> Call:
     session = onnxruntime.InferenceSession(f"{path}.onnx", options, ["CPUExecutionProvider"])
     feed = {
         wanted.name: x.numpy()
-        for wanted, x in zip(session.get_inputs(), subject.inputs, strict=True)
+        for wanted, x in zip(session.get_inputs(), subject.original_inputs, strict=True)
     }
     return lambda: session.run(None, feed)[0]
+
+
+def _import_openvino() -> Any:
+    # Its converter reports each use over the network, unless this import fails.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    return importlib.import_module("openvino")
+
+
+def _export_openvino(subject: Subject, path: Path) -> None:
+    openvino = _import_openvino()
+    inputs = subject.original_inputs
+    shapes = [tuple(x.shape) for x in inputs]
+    model = openvino.convert_model(subject.original, example_input=inputs, input=shapes)
+    openvino.save_model(model, f"{path}.xml", compress_to_fp16=False)
+
+
+def _openvino(subject: Subject, path: Path) -> Call:
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": subject.case.threads,
+        # Left alone, it picks bfloat16 on some processors.
+        "INFERENCE_PRECISION_HINT": subject.case.precision.replace("fp", "f"),
+        # Pinning would outlast its calls, and hold the other contenders to one core.
+        "ENABLE_CPU_PINNING": False,
+    }
+    compiled = _import_openvino().Core().compile_model(f"{path}.xml", "CPU", settings)
+    request = compiled.create_infer_request()
+    inputs = [x.numpy() for x in subject.original_inputs]
+    return lambda: request.infer(inputs, share_inputs=True)[0]
+
+
+def _export_executorch(subject: Subject, path: Path) -> None:
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+    from executorch.exir import to_edge_transform_and_lower
+
+    program = torch.export.export(subject.original, subject.original_inputs)
+    lowered = to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])
+    Path(f"{path}.pte").write_bytes(lowered.to_executorch().buffer)
+
+
+def _executorch(subject: Subject, path: Path) -> Call:
+    from executorch.extension.pybindings import portable_lib
+
+    portable_lib._unsafe_reset_threadpool(subject.case.threads)
+    module = portable_lib._load_for_executorch(f"{path}.pte")
+    inputs = subject.original_inputs
+    return lambda: module.forward(inputs)[0]
 
 
 PEERS = {
     "torch.compile": Peer("any", _torch_compile),
     "AOTInductor": Peer("cuda", _aotinductor, _export_aotinductor),
-    "ONNX Runtime": Peer("cpu", _onnx_runtime, _export_onnx),
+    "ONNX Runtime": Peer("cpu", _onnx_runtime, _export_onnx, "onnxruntime"),
+    "OpenVINO": Peer("cpu", _openvino, _export_openvino, "openvino"),
+    "ExecuTorch": Peer("cpu", _executorch, _export_executorch, "executorch"),
 }

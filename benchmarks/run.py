@@ -14,6 +14,7 @@ import tempfile
 from concurrent.futures import Future, ProcessPoolExecutor, wait
 from pathlib import Path
 
+import ceilings
 import table
 import torch
 import zoo
@@ -83,6 +84,9 @@ def main() -> int:
     peers = arguments.peers
     if peers is None:
         peers = [name for name, peer in PEERS.items() if peer.device in ("any", arguments.device)]
+        for missing in [name for name in peers if not PEERS[name].is_installed]:
+            print(f"{missing} is not installed, and is left out", file=sys.stderr)
+            peers.remove(missing)
     cases = [
         Case(model, batch, arguments.device, precision, 1 if on_gpu else arguments.threads)
         for batch in arguments.batch or ([1, 32] if on_gpu else [1])
@@ -95,7 +99,8 @@ def main() -> int:
         groups = [cases] if on_gpu else [[case] for case in cases]
         results = [result for group in groups for result in _run_together(group, peers, folder)]
 
-    print(table.render(results))
+    limits = "" if on_gpu else ceilings.describe(arguments.threads)
+    print(table.render(results, limits))
     failures = [
         f"{name} on {result.case.name}: {measurement.failure}"
         for result in results
@@ -105,7 +110,7 @@ def main() -> int:
     for failure in failures:
         print(failure, file=sys.stderr)
     if arguments.write and not failures:
-        table.write(results)
+        table.write(results, limits)
     return 1 if failures else 0
 
 

@@ -37,13 +37,13 @@ def _row(result: Result, names: list[str]) -> list[str]:
     ]
 
 
-def render(results: list[Result]) -> str:
+def render(results: list[Result], limits: str = "") -> str:
     first = results[0]
     names = list(first.contenders)
     header = ["Model", "Batch", *(f"{name}, ms" for name in names), "Speed-up", "GFLOP/s"]
     header += ["Error", "Eager's error", "Weights + session, MB", "Builds, s"]
     rows = [header, ["---"] * len(header), *(_row(result, names) for result in results)]
-    lines = [f"{first.hardware}, {first.case.precision.upper()}.", ""]
+    lines = [f"{first.hardware}, {first.case.precision.upper()}. {limits}".rstrip(), ""]
     lines += ["| " + " | ".join(row) + " |" for row in rows]
     for batch in sorted({result.case.batch for result in results}):
         ratios = [speedup(result) for result in results if result.case.batch == batch]
@@ -53,10 +53,10 @@ def render(results: list[Result]) -> str:
     return "\n".join(lines)
 
 
-def write(results: list[Result]) -> None:
+def write(results: list[Result], limits: str = "") -> None:
     """Replaces the page's table for the results' device and precision, or adds one."""
     case = results[0].case
     start, end = f"<!-- {case.device} {case.precision} -->\n", "\n<!-- end -->"
     before, found, rest = PAGE.read_text().partition(start)
     after = rest.partition(end)[2] if found else "\n"
-    PAGE.write_text(before + start + render(results) + end + after)
+    PAGE.write_text(before + start + render(results, limits) + end + after)
