@@ -1,7 +1,6 @@
 // Compiles a TorchScript module by running a copy of it once, and recording what it calls.
 #include <ATen/ops/from_blob.h>
 #include <torch/csrc/jit/passes/inliner.h>
-#include <torch/csrc/jit/runtime/vararg_functions.h>
 #include <torch/custom_class.h>
 
 #include <algorithm>
@@ -50,6 +49,27 @@ std::string place_of(const jit::Node& node) {
   return "File \"" + std::get<0>(*place) + "\", line " + std::to_string(std::get<1>(*place));
 }
 
+c10::IValue make_list(jit::Node& node, const jit::Stack& items) {
+  c10::impl::GenericList list(node.output()->type()->containedType(0));
+  for (const c10::IValue& item : items) list.push_back(item);
+  return list;
+}
+
+c10::IValue make_dict(jit::Node& node, const jit::Stack& keys_and_values) {
+  const c10::TypePtr type = node.output()->type();
+  c10::impl::GenericDict dict(type->containedType(0), type->containedType(1));
+  for (size_t i = 0; i < keys_and_values.size(); i += 2) {
+    dict.insert_or_assign(keys_and_values[i], keys_and_values[i + 1]);
+  }
+  return dict;
+}
+
+bool is_instance(const jit::Node& node, const c10::IValue& value) {
+  const std::vector<c10::TypePtr>& types = node.tys(c10::attr::types);
+  return std::any_of(types.begin(), types.end(),
+                     [&](const c10::TypePtr& type) { return value.type()->isSubtypeOf(*type); });
+}
+
 class Interpreter {
  public:
   explicit Interpreter(Recorder& recorder) : recorder_(recorder) {}
@@ -82,13 +102,11 @@ class Interpreter {
       case prim::SetAttr: return refuse_assignment(node, stack);
       case prim::If: stack = run(node.blocks()[stack[0].toBool() ? 0 : 1], {}); return;
       case prim::Loop: return loop(node, stack);
-      case prim::ListConstruct:
-        return jit::listConstruct(stack, *node.output()->type(), stack.size());
-      case prim::DictConstruct:
-        return jit::dictConstruct(stack, *node.output()->type(), stack.size());
-      case prim::TupleConstruct: return jit::tupleConstruct(stack, stack.size());
-      case prim::ListUnpack: return jit::listUnpack(stack, node.outputs().size());
-      case prim::isinstance: return jit::isinstance(stack, node.tys(c10::attr::types));
+      case prim::ListConstruct: stack = {make_list(node, stack)}; return;
+      case prim::DictConstruct: stack = {make_dict(node, stack)}; return;
+      case prim::TupleConstruct: stack = {c10::ivalue::Tuple::create(stack)}; return;
+      case prim::ListUnpack: stack = stack[0].toListRef().vec(); return;
+      case prim::isinstance: stack = {is_instance(node, stack[0])}; return;
       case prim::unchecked_cast:
       case c10::aten::warn: return;
       default: return call(node, stack);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,7 @@ from ingot._capture.weights import Weights
 from ingot._compiler import Compiler
 from ingot._report import Report
 from ingot._structure import Known
-from ingot.errors import InvalidArgumentError, warn
+from ingot.errors import CaptureError, InvalidArgumentError, warn
 
 _DECOMPOSITION_DEPTH = 6
 
@@ -54,15 +55,24 @@ def capture(
     weight = trace.first_tensor(target, floating=True)
     float_dtype = torch.get_default_dtype() if weight is None else weight.dtype
     function = target.forward if isinstance(target, nn.Module) else target
-    example = Example(function, args, kwargs, dynamic_shapes, float_dtype, known)
+
+    def capture_on(place: torch.device) -> list[Program]:
+        example = Example(function, args, kwargs, dynamic_shapes, float_dtype, known)
+
+        def trace_at(point: Point) -> trace.Trace:
+            announce()
+            return trace.trace(target, example, point, place)
+
+        return [program.from_variant(example, found) for found in variants.cover(example, trace_at)]
+
     # The graph does not depend on the device, so the module is traced where it is.
-    place = weight_device(target) or torch.device(device if torch.cuda.is_available() else "cpu")
-
-    def trace_at(point: Point) -> trace.Trace:
-        announce()
-        return trace.trace(target, example, point, place)
-
-    return [program.from_variant(example, found) for found in variants.cover(example, trace_at)]
+    if (place := weight_device(target)) is not None:
+        return capture_on(place)
+    if device != "cpu" and torch.cuda.is_available():
+        # With no weights to go by, only a failure shows that its constants are on the CPU.
+        with contextlib.suppress(CaptureError):
+            return capture_on(torch.device(device))
+    return capture_on(torch.device("cpu"))
 
 
 def _warn_of_training(module: nn.Module | None) -> None:

@@ -14,8 +14,11 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.utils._pytree import tree_leaves
 
 from ingot.errors import UnsupportedError
+
+_DEVICE = -1  # among the values: the inputs' device, which replaces any that a trace recorded
 
 # In the order of c10's enumerations, which TorchScript holds as integers.
 _DTYPES = (
@@ -58,7 +61,9 @@ def as_module(script: Any) -> nn.Module:
         def forward(self, *args: Any, **kwargs: Any) -> Any:
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
-            return _as_tensors(body.run([self] * is_module + list(bound.args), {})[0])
+            tensors = (x for x in tree_leaves(bound.args) if isinstance(x, torch.Tensor))
+            values = {_DEVICE: next((x.device for x in tensors), torch.device("cpu"))}
+            return _as_tensors(body.run([self] * is_module + list(bound.args), values)[0])
 
     receiver = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
     forward: Any = Scripted.forward
@@ -164,6 +169,8 @@ def _detail(node: Any) -> Any:
 
 def _run_node(node: _Node, args: list[Any], values: dict[int, Any]) -> list[Any]:
     match node.kind:
+        case "prim::Constant" if isinstance(node.detail, torch.device):
+            return [values[_DEVICE]]
         case "prim::Constant":
             return [list(node.detail) if isinstance(node.detail, list) else node.detail]
         case "prim::GetAttr":
