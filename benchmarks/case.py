@@ -48,6 +48,30 @@ class Result:
     session_bytes: int = 0
 
 
+class _PatchesAsProduct(nn.Module):
+    """A convolution whose windows tile the image, as the matrix product that it is."""
+
+    def __init__(self, conv: nn.Conv2d) -> None:
+        super().__init__()
+        self.side = conv.kernel_size[0]
+        self.weight = nn.Parameter(conv.weight.flatten(1), requires_grad=False)
+        self.bias = conv.bias
+
+    def forward(self, image: Tensor) -> Tensor:
+        patches = image.unfold(2, self.side, self.side).unfold(3, self.side, self.side)
+        rows = patches.permute(0, 2, 3, 1, 4, 5).flatten(3)
+        return nn.functional.linear(rows, self.weight, self.bias).permute(0, 3, 1, 2)
+
+
+def _with_patches_as_products(model: nn.Module) -> nn.Module:
+    """cuDNN is slow at such a convolution, and its layout then spreads through Inductor's graph."""
+    model = copy.deepcopy(model)
+    for name, module in list(model.named_modules()):
+        if isinstance(module, nn.Conv2d) and module.kernel_size == module.stride != (1, 1):
+            model.set_submodule(name, _PatchesAsProduct(module))
+    return model
+
+
 class Subject:
     """The model and inputs that every contender is given, and the float32 original."""
 
@@ -65,6 +89,9 @@ class Subject:
         self.model = copy.deepcopy(self.original).to(DTYPES[case.precision])
         self.model.to(memory_format=self.layout)  # type: ignore[call-overload]
         self.inputs = tuple(self._convert(x) for x in self.original_inputs)
+        self.peer_model = (
+            _with_patches_as_products(self.model) if case.device == "cuda" else self.model
+        )
 
     def _convert(self, x: Tensor) -> Tensor:
         if not x.is_floating_point():

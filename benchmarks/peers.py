@@ -29,7 +29,7 @@ class Peer:
 def _torch_compile(subject: Subject, _path: Path) -> Call:
     on_gpu = subject.case.device == "cuda"
     torch._inductor.config.freezing = True
-    compiled = torch.compile(subject.model, mode="reduce-overhead" if on_gpu else None)
+    compiled = torch.compile(subject.peer_model, mode="reduce-overhead" if on_gpu else None)
     inputs = subject.inputs
     if on_gpu:
         # The graph's next replay overwrites its output.
@@ -38,7 +38,7 @@ def _torch_compile(subject: Subject, _path: Path) -> Call:
 
 
 def _export_aotinductor(subject: Subject, path: Path) -> None:
-    program = torch.export.export(subject.model, subject.inputs)
+    program = torch.export.export(subject.peer_model, subject.inputs)
     torch._inductor.aoti_compile_and_package(
         program, package_path=f"{path}.pt2", inductor_configs={"freezing": True}
     )

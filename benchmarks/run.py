@@ -22,12 +22,14 @@ from case import DTYPES, Case, Result
 from measure import Bench, Turns, export_peer
 from peers import PEERS
 
+DEFAULT_MODELS = [name for name in zoo.MODELS if name != "resnet18"]
+
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Times Ingot beside its peers.")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--precision", choices=DTYPES, help="default: fp32, or fp16 on a GPU")
-    parser.add_argument("--models", nargs="+", choices=zoo.MODELS, default=list(zoo.MODELS))
+    parser.add_argument("--models", nargs="+", choices=zoo.MODELS, default=DEFAULT_MODELS)
     parser.add_argument("--batch", nargs="+", type=int, help="default: 1, and 32 on a GPU")
     parser.add_argument("--peers", nargs="*", choices=PEERS, help="default: all for the device")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))

@@ -10,20 +10,7 @@ namespace {
 const Ints kChannelsLast = {0, 2, 3, 1};
 
 TensorRef random_weights(DType dtype, const Ints& shape, float scale) {
-  const std::shared_ptr<Constant> weights = allocate_constant(dtype, shape);
-  auto* floats = reinterpret_cast<float*>(weights->storage.get());
-  auto* halves = reinterpret_cast<uint16_t*>(weights->storage.get());
-  uint32_t state = 1;
-  for (int64_t i = 0, count = weights->element_count(); i < count; ++i) {
-    state = state * 1664525 + 1013904223;
-    const float value = (static_cast<float>(state >> 8) * 0x1p-23F - 1) * scale;
-    if (dtype == DType::kFloat32) {
-      floats[i] = value;
-    } else {
-      halves[i] = dtype == DType::kFloat16 ? float_to_float16(value) : float_to_bfloat16(value);
-    }
-  }
-  return constant_tensor(weights);
+  return constant_tensor(random_constant(dtype, shape, scale, 1));
 }
 
 // The result's axis 1 is its columns.
@@ -46,6 +33,23 @@ void add_epilogue(Operation& operation, const Finish& finish) {
 }
 
 }  // namespace
+
+ConstantPtr random_constant(DType dtype, const Ints& shape, float scale, uint32_t seed) {
+  const std::shared_ptr<Constant> weights = allocate_constant(dtype, shape);
+  auto* floats = reinterpret_cast<float*>(weights->storage.get());
+  auto* halves = reinterpret_cast<uint16_t*>(weights->storage.get());
+  uint32_t state = seed * 2654435761U;
+  for (int64_t i = 0, count = weights->element_count(); i < count; ++i) {
+    state = state * 1664525 + 1013904223;
+    const float value = (static_cast<float>(state >> 8) * 0x1p-23F - 1) * scale;
+    if (dtype == DType::kFloat32) {
+      floats[i] = value;
+    } else {
+      halves[i] = dtype == DType::kFloat16 ? float_to_float16(value) : float_to_bfloat16(value);
+    }
+  }
+  return weights;
+}
 
 Operation matmul_operation(DType dtype, const Size& rows, int64_t columns, int64_t depth,
                            const Finish& finish) {

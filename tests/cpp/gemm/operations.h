@@ -25,6 +25,9 @@ struct ConvShape {
   std::optional<int64_t> pad;  // default: half of the window's reach
 };
 
+// Evenly spread over [-scale, scale).
+ConstantPtr random_constant(DType dtype, const Ints& shape, float scale, uint32_t seed);
+
 Operation matmul_operation(DType dtype, const Size& rows, int64_t columns, int64_t depth,
                            const Finish& finish = {});
 Operation conv_operation(DType dtype, const ConvShape& shape, const Finish& finish = {});

@@ -97,7 +97,7 @@ class NormalizingMatMul {
 };
 
 // Adds up `function` of `from` in float32, along one axis.
-void add_total(std::vector<Action>& actions, const TensorRef& from,
+void add_total(std::vector<Operation>& steps, const TensorRef& from,
                std::optional<ScalarFn> function, int axis, const TensorRef& to) {
   Operation map = Operation::copy(from, temporary(kFloat, from.shape));
   const int value = static_cast<int>(map.program.instrs.size()) - 1;
@@ -106,25 +106,34 @@ void add_total(std::vector<Action>& actions, const TensorRef& from,
   const Attributes sum =
       Attributes().set(attr::kAxes, {axis}).set(attr::kReduction, Reduction::kSum);
   const Operation reduce{Op::kReduce, sum, {}, map.outputs, {to}};
-  actions.insert(actions.end(), {map, reduce});
+  steps.insert(steps.end(), {map, reduce});
 }
 
 // The same from ordinary operations, for the tuner to check the fused kernels against.
-Tactic step_by_step(const Operation& fused, const Operation& matmul, const TensorRef& totals) {
-  Tactic tactic{"step by step", {}, 1};
+Tactic step_by_step(const Operation& fused, const Operation& matmul, const TensorRef& totals,
+                    const TacticContext& context) {
+  std::vector<Operation> steps;
   if (fused.get(kNormalized) != kNothing) {
     const TensorRef& moments = fused.inputs[2];
-    add_total(tactic.actions, moments.sliced(2, 0, 1), {}, 0, totals.sliced(2, 0, 1));
-    add_total(tactic.actions, moments.sliced(2, 1, 1), kAbs, 0, totals.sliced(2, 1, 1));
+    add_total(steps, moments.sliced(2, 0, 1), {}, 0, totals.sliced(2, 0, 1));
+    add_total(steps, moments.sliced(2, 1, 1), kAbs, 0, totals.sliced(2, 1, 1));
   }
-  tactic.actions.emplace_back(matmul);
+  steps.push_back(matmul);
   if (fused.outputs.size() > 1) {
     const TensorRef& moments = fused.outputs[1];
     const TensorRef parts = fused.outputs[0]
                                 .reshaped({moments.size(1), moments.size(0), kColumnsPerMoment})
                                 ->permuted({1, 0, 2});
-    add_total(tactic.actions, parts, {}, 2, moments.sliced(2, 0, 1));
-    add_total(tactic.actions, parts, kMul, 2, moments.sliced(2, 1, 1));
+    add_total(steps, parts, {}, 2, moments.sliced(2, 0, 1));
+    add_total(steps, parts, kMul, 2, moments.sliced(2, 1, 1));
+  }
+
+  // A reference need not be fast, so its steps are not tuned.
+  Tactic tactic{"step by step", {}, 1};
+  for (const Operation& step : steps) {
+    std::vector<Tactic> plain;
+    add_plain_tactics(step, context, plain);
+    tactic.actions.insert(tactic.actions.end(), plain[0].actions.begin(), plain[0].actions.end());
   }
   return tactic;
 }
@@ -139,7 +148,7 @@ void add_matmul_with_norms_tactics(const Operation& operation, const TacticConte
   const bool normalizes = operation.get(kNormalized) != kNothing;
   const TensorRef totals = temporary(kFloat, {1, normalizes ? operation.inputs[2].size(1) : 0, 2});
   if (normalizes) matmul = NormalizingMatMul(operation, matmul, totals).build();
-  tactics.push_back(step_by_step(operation, matmul, totals));
+  tactics.push_back(step_by_step(operation, matmul, totals, context));
 
   std::optional<Problem> problem = as_problem(matmul, context);
   if (!problem) return;
