@@ -101,7 +101,7 @@ def main() -> int:
         groups = [cases] if on_gpu else [[case] for case in cases]
         results = [result for group in groups for result in _run_together(group, peers, folder)]
 
-    limits = "" if on_gpu else ceilings.describe(arguments.threads)
+    limits = ceilings.of_gpu() if on_gpu else ceilings.of_cpu(arguments.threads)
     print(table.render(results, limits))
     failures = [
         f"{name} on {result.case.name}: {measurement.failure}"

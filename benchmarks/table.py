@@ -6,6 +6,7 @@ import statistics
 from pathlib import Path
 
 from case import Measurement, Result
+from ceilings import Ceilings
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 
@@ -21,7 +22,13 @@ def _milliseconds(measurement: Measurement) -> str:
     return "failed" if measurement.failure else f"{measurement.seconds * 1e3:#.3g}".rstrip(".")
 
 
-def _row(result: Result, names: list[str]) -> list[str]:
+def _roofline_seconds(result: Result, limits: Ceilings) -> float:
+    return max(
+        result.flops / limits.flops_per_second, result.weight_bytes / limits.bytes_per_second
+    )
+
+
+def _row(result: Result, names: list[str], limits: Ceilings) -> list[str]:
     ours = result.contenders["Ingot"]
     ratio = speedup(result)
     return [
@@ -29,7 +36,7 @@ def _row(result: Result, names: list[str]) -> list[str]:
         str(result.case.batch),
         *(_milliseconds(result.contenders[name]) for name in names),
         f"{ratio:.2f}" if ratio else "",
-        f"{result.flops / ours.seconds / 1e9:,.0f}" if ours.seconds else "",
+        f"{_roofline_seconds(result, limits) / ours.seconds:.0%}" if ours.seconds else "",
         f"{ours.error:.1e}",
         f"{result.eager_error:.1e}",
         f"{result.weight_bytes / 1e6:.0f} + {result.session_bytes / 1e6:.0f}",
@@ -37,13 +44,13 @@ def _row(result: Result, names: list[str]) -> list[str]:
     ]
 
 
-def render(results: list[Result], limits: str = "") -> str:
+def render(results: list[Result], limits: Ceilings) -> str:
     first = results[0]
     names = list(first.contenders)
-    header = ["Model", "Batch", *(f"{name}, ms" for name in names), "Speed-up", "GFLOP/s"]
+    header = ["Model", "Batch", *(f"{name}, ms" for name in names), "Speed-up", "Of roofline"]
     header += ["Error", "Eager's error", "Weights + session, MB", "Builds, s"]
-    rows = [header, ["---"] * len(header), *(_row(result, names) for result in results)]
-    lines = [f"{first.hardware}, {first.case.precision.upper()}. {limits}".rstrip(), ""]
+    rows = [header, ["---"] * len(header), *(_row(result, names, limits) for result in results)]
+    lines = [f"{first.hardware}, {first.case.precision.upper()}. {limits}", ""]
     lines += ["| " + " | ".join(row) + " |" for row in rows]
     for batch in sorted({result.case.batch for result in results}):
         ratios = [speedup(result) for result in results if result.case.batch == batch]
@@ -53,7 +60,7 @@ def render(results: list[Result], limits: str = "") -> str:
     return "\n".join(lines)
 
 
-def write(results: list[Result], limits: str = "") -> None:
+def write(results: list[Result], limits: Ceilings) -> None:
     """Replaces the page's table for the results' device and precision, or adds one."""
     case = results[0].case
     start, end = f"<!-- {case.device} {case.precision} -->\n", "\n<!-- end -->"
