@@ -12,12 +12,11 @@ import tempfile
 import time
 from collections.abc import Callable
 
+import ingot
 import torch
 import zoo
 from case import Call, error
 from torch import Tensor
-
-import ingot
 
 SMALLEST, OPTIMUM, LARGEST = (1, 16), (8, 128), (32, 512)
 OTHER_SHAPES = [SMALLEST, (1, 128), (3, 77), (32, 128), LARGEST]

@@ -41,6 +41,20 @@ TEST(Shortlist, KeepsTheBestEstimatesAndTheLibraries) {
   EXPECT_THAT(shortlisted({}, /*can_time=*/false), ElementsAre("fast"));
 }
 
+TEST(Shortlist, SpendsMoreOnProblemsThatTakeLonger) {
+  const auto count_at = [](double share, double spacing, int level = 3) {
+    std::vector<Tactic> tactics;
+    for (int i = 0; i < 20; ++i) tactics.push_back({std::to_string(i), {}, 1 + i * spacing});
+    return shortlist(tactics, matmul(kFloat, 4, 4, 4), {.optimization_level = level}, true, share)
+        .size();
+  };
+  EXPECT_EQ(count_at(kUsualShare, 0.01), 6);
+  EXPECT_EQ(count_at(0.001, 0.01), 3);
+  EXPECT_EQ(count_at(0.5, 0.01), 9);
+  EXPECT_EQ(count_at(0.5, 1), 3);
+  EXPECT_EQ(count_at(0.001, 1, 5), 20);
+}
+
 TEST(Shortlist, HonoursTheWorkspaceSize) {
   EXPECT_THAT(shortlisted({.workspace_size = 64}, false), ElementsAre("fast"));
   EXPECT_THAT(shortlisted({.workspace_size = 63}, false), ElementsAre("middling"));
@@ -52,7 +66,7 @@ TEST(Shortlist, CanBeForced) {
     EXPECT_THAT(shortlisted({}), ElementsAre("slow"));
   }
   const ScopedVariable forced("INGOT_CUDA_TACTIC", "no such tactic");
-  EXPECT_EQ(shortlisted({}).size(), 4);
+  EXPECT_THAT(shortlisted({}), ElementsAre("fast", "middling", "slow", "untried library"));
 }
 
 TEST(ProblemKey, SeesAllThatCouldChangeTheChoice) {
@@ -131,7 +145,8 @@ TEST(Tuner, TimesEachProblemOnceAndRemembersIt) {
   SKIP_WITHOUT_GPU();
   std::string folder = ::testing::TempDir() + "ingot_timings_XXXXXX";
   ASSERT_NE(mkdtemp(folder.data()), nullptr);
-  CompileOptions options = {.device = {INGOT_CUDA, 0}, .optimization_level = 1, .cache = false};
+  CompileOptions options = {
+      .device = {INGOT_CUDA, 0}, .optimization_level = 1, .driver_only = true, .cache = false};
   const auto layer = [] { return matmul(DType::kFloat16, 64, 128, 256, "bu"); };
   const size_t once = trials_for({layer()}, options);
   EXPECT_GT(once, 1);

@@ -10,11 +10,13 @@ using ingot::cuda::StridedCopy;
 template <typename Element, typename Index>
 __device__ void copy_elements(const StridedCopy& copy) {
   const int64 step = static_cast<int64>(gridDim.x) * blockDim.x;
+#pragma unroll 1
   for (int64 i = static_cast<int64>(blockIdx.x) * blockDim.x + threadIdx.x; i < copy.count;
        i += step) {
     int64 from = 0;
     int64 to = 0;
     Index rest = static_cast<Index>(i);
+#pragma unroll 1
     for (int axis = 0; axis < copy.rank; ++axis) {
       const Index size = static_cast<Index>(copy.shape[axis]);
       const int64 position = rest % size;

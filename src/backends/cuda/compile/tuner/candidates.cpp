@@ -11,8 +11,15 @@
 namespace ingot::cuda {
 namespace {
 
-// How many of our own tactics each optimization level times.
-constexpr size_t kTimedByLevel[] = {1, 2, 4, 8, 16, SIZE_MAX};
+constexpr int kExhaustiveLevel = 5;
+// How many of our own tactics each lower level usually times.
+constexpr double kTimedByLevel[kExhaustiveLevel] = {1, 2, 4, 6, 16};
+// Past the first few, a tactic whose estimate is this many times the best one's hardly ever wins.
+constexpr double kHopeless = 1.3;
+constexpr size_t kAlwaysTimed = 3;
+
+// Libraries have no dependent launch, and start slowly.
+constexpr double kLibraryLatency = 3e-6;
 
 // No kernel gains from a greater alignment, in elements.
 constexpr int64_t kUsefulAlignment = 128;
@@ -71,6 +78,19 @@ void keep_within_workspace(std::vector<Tactic>& tactics, const Operation& operat
   }
 }
 
+// The expected loss from timing n tactics falls about as 1 / n, so a fixed total is best spent in
+// proportion to the root of each problem's share.
+size_t count_to_time(std::span<const Tactic> by_estimate, int level, double share) {
+  if (level >= kExhaustiveLevel) return by_estimate.size();
+  const double wanted = kTimedByLevel[level] * std::clamp(std::sqrt(share / kUsualShare), 0.5, 1.5);
+  size_t count = std::min<size_t>(std::lround(wanted), by_estimate.size());
+  while (count > kAlwaysTimed &&
+         by_estimate[count - 1].estimated_seconds > kHopeless * by_estimate[0].estimated_seconds) {
+    --count;
+  }
+  return count;
+}
+
 std::string describe_symbols(const std::vector<TensorRef>& tensors) {
   std::set<std::string> symbols;
   const auto add = [&](const Symbol& symbol) {
@@ -99,7 +119,7 @@ std::vector<Tactic> all_tactics(const Operation& operation, const TacticContext&
 }
 
 std::vector<Tactic> shortlist(std::vector<Tactic> tactics, const Operation& operation,
-                              const CompileOptions& options, bool can_time) {
+                              const CompileOptions& options, bool can_time, double share) {
   if (!can_time) {
     std::erase_if(tactics,
                   [](const Tactic& tactic) { return std::isinf(tactic.estimated_seconds); });
@@ -113,13 +133,16 @@ std::vector<Tactic> shortlist(std::vector<Tactic> tactics, const Operation& oper
     tactics.resize(1);
     return tactics;
   }
-  const size_t limit = kTimedByLevel[std::clamp(options.optimization_level, 0, 5)];
-  std::vector<Tactic> kept;
-  size_t own = 0;
-  for (Tactic& tactic : tactics) {
-    if (uses_library(tactic) || own++ < limit) kept.push_back(std::move(tactic));
-  }
-  return kept;
+  const auto libraries = std::stable_partition(
+      tactics.begin(), tactics.end(), [](const Tactic& tactic) { return !uses_library(tactic); });
+  const size_t count =
+      count_to_time({tactics.begin(), libraries}, options.optimization_level, share);
+  tactics.erase(tactics.begin() + count, libraries);
+  return tactics;
+}
+
+double library_floor(const Operation& operation, const Target& target) {
+  return kLibraryLatency + operation.flops().hint() / target.half_flops_per_second;
 }
 
 bool uses_library(const Tactic& tactic) {

@@ -9,12 +9,19 @@ namespace ingot::cuda {
 // The first is the reference. Raises if there is none.
 std::vector<Tactic> all_tactics(const Operation& operation, const TacticContext& context);
 
-// Those to choose from, best estimate first; just one unless `can_time`. INGOT_CUDA_TACTIC=text
-// keeps only those whose names contain the text, for an operation that has any.
+// Of a model's time, for a problem that gets the optimization level's usual number of candidates.
+inline constexpr double kUsualShare = 0.03;
+
+// Those to time: our own by estimate, and then the libraries'. The greater the problem's `share`,
+// the more there are. Without `can_time` there is one. INGOT_CUDA_TACTIC=text keeps only those
+// whose names contain the text, for an operation that has any.
 std::vector<Tactic> shortlist(std::vector<Tactic> tactics, const Operation& operation,
-                              const CompileOptions& options, bool can_time);
+                              const CompileOptions& options, bool can_time,
+                              double share = kUsualShare);
 
 bool uses_library(const Tactic& tactic);
+// A time that no library call is likely to beat.
+double library_floor(const Operation& operation, const Target& target);
 
 // Equal for operations that have the same best tactic.
 std::string problem_key(const Operation& operation);

@@ -30,6 +30,7 @@ GpuTurn::GpuTurn(const Device& device, bool is_needed) {
 }
 
 void GpuTurn::lock() {
+  is_held_ = true;
   const auto deadline = std::chrono::steady_clock::now() + kLongestWait;
   while (file_ >= 0 && flock(file_, LOCK_EX | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK || std::chrono::steady_clock::now() > deadline) {
@@ -40,7 +41,8 @@ void GpuTurn::lock() {
   }
 }
 
-void GpuTurn::unlock() const {
+void GpuTurn::unlock() {
+  is_held_ = false;
   if (file_ >= 0) flock(file_, LOCK_UN);
 }
 

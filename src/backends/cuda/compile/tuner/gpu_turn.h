@@ -14,12 +14,28 @@ class GpuTurn {
   ~GpuTurn() { give_up(); }
 
   void lock();
-  void unlock() const;
+  void unlock();
+
+  // Gives up the turn, if it is held, for as long as this lives.
+  class Pause {
+   public:
+    explicit Pause(GpuTurn& turn) : turn_(turn), was_held_(turn.is_held_) { turn.unlock(); }
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause() {
+      if (was_held_) turn_.lock();
+    }
+
+   private:
+    GpuTurn& turn_;
+    bool was_held_;
+  };
 
  private:
   void give_up();
 
   int file_ = -1;
+  bool is_held_ = false;
 };
 
 }  // namespace ingot::cuda

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <mutex>
 
 #include "backends/cuda/compile/tuner/candidates.h"
 #include "backends/cuda/run/recording.h"
@@ -89,7 +88,7 @@ Trial::Trial(Bench& bench, const Operation& operation, const std::vector<Step>& 
   }
   const MemoryScope memory(bench);
   BoundSteps steps(bench, operands_, reference);
-  const std::lock_guard turn(bench.turn());
+
   run_once(steps, "the reference tactic of " + summary(operation));
   for (size_t i = 0; i < expected_.size(); ++i) {
     const Placed result = operands_.place(operation.outputs[i].buffer);
@@ -102,11 +101,7 @@ void Trial::run(const std::vector<Step>& steps, double seconds_to_beat, TacticRe
   const MemoryScope memory(bench_);
   try {
     BoundSteps bound(bench_, operands_, steps);
-    for (const Kernel& kernel : bound.once()) {
-      if (kernel.kind == KernelKind::kLaunch) continue;
-      raise_if_failed(bench_.launcher().libraries().prepare(kernel, bound.bindings()));
-    }
-    const std::lock_guard turn(bench_.turn());
+    prepare_libraries(bound);
     run_once(bound, what);
     for (int i = 0; i < expected_.size(); ++i) compare(i, report);
     if (report.failure.empty() && !bench_.is_sanitized()) {
@@ -117,6 +112,15 @@ void Trial::run(const std::vector<Step>& steps, double seconds_to_beat, TacticRe
     report.is_unsupported = error.code() == INGOT_UNSUPPORTED;
     bench_.finish(what);  // a fault in a kernel lasts, and raises here again
     if (error.code() == INGOT_OUT_OF_MEMORY) throw;
+  }
+}
+
+// That takes the host long and the GPU no time, so another build may have a turn meanwhile.
+void Trial::prepare_libraries(const BoundSteps& steps) {
+  for (const Kernel& kernel : steps.once()) {
+    if (kernel.kind == KernelKind::kLaunch) continue;
+    const GpuTurn::Pause pause(bench_.turn());
+    raise_if_failed(bench_.launcher().libraries().prepare(kernel, steps.bindings()));
   }
 }
 

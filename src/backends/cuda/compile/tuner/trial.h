@@ -30,6 +30,7 @@ class Trial {
     Bench::Mark mark_;
   };
 
+  void prepare_libraries(const BoundSteps& steps);
   void run_once(BoundSteps& steps, const std::string& what);
   void compare(int output, TacticReport& report);
   std::string describe_element(int output, int64_t index);

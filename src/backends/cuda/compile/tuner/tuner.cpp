@@ -5,8 +5,9 @@
 
 #include "backends/cuda/compile/nvrtc.h"
 #include "backends/cuda/compile/steps.h"
+#include "backends/cuda/compile/tuner/bench.h"
 #include "backends/cuda/compile/tuner/candidates.h"
-#include "backends/cuda/compile/tuner/trial.h"
+#include "backends/cuda/compile/tuner/contest.h"
 #include "base/log.h"
 #include "compiler/error.h"
 
@@ -23,6 +24,7 @@ Tactic* find_named(std::vector<Tactic>& tactics, const std::string& name) {
 }
 
 void log_report(const TacticReport& report, const Operation& operation) {
+  if (std::isinf(report.seconds)) return;
   if (report.failure.empty()) {
     log(INGOT_LOG_DEBUG, "  %9.2f us (estimate %9.2f, error %.1e) %s", 1e6 * report.seconds,
         1e6 * report.estimated_seconds, report.error, report.name.c_str());
@@ -58,6 +60,7 @@ Tuner::Tuner(const BuildTarget& target, const CompileOptions& options, KernelCom
 Tuner::~Tuner() = default;
 
 std::vector<std::vector<Step>> Tuner::select(std::span<const Operation> operations) {
+  estimate_shares(operations);
   for (const Operation& operation : operations) {
     report_progress("generating kernels");
     add(operation);
@@ -97,6 +100,26 @@ std::vector<std::vector<TacticReport>> Tuner::survey(std::span<const Operation> 
 
 // ---- Choosing ----
 
+bool Tuner::can_time() const {
+  return target_.device && options_.optimization_level > 0;
+}
+
+void Tuner::estimate_shares(std::span<const Operation> operations) {
+  shares_.clear();
+  if (!can_time()) return;
+  std::map<std::string, double> seconds;
+  double total = 0;
+  for (const Operation& operation : operations) {
+    const auto [entry, is_new] = seconds.try_emplace(problem_key(operation), INFINITY);
+    for (const Tactic& tactic : is_new ? all_tactics(operation, context_) : std::vector<Tactic>()) {
+      entry->second = std::min(entry->second, tactic.estimated_seconds);
+    }
+    shares_[entry->first] += entry->second;
+    total += entry->second;
+  }
+  for (auto& [key, share] : shares_) share = total > 0 ? share / total : kUsualShare;
+}
+
 Tuner::Problem& Tuner::add(const Operation& operation) {
   const auto [entry, is_new] = problems_.try_emplace(problem_key(operation));
   Problem& problem = entry->second;
@@ -105,13 +128,14 @@ Tuner::Problem& Tuner::add(const Operation& operation) {
     return problem;
   }
   std::vector<Tactic> tactics = all_tactics(operation, context_);
-  const bool can_time = target_.device && options_.optimization_level > 0;
+  const auto share = shares_.find(entry->first);
   problem.operation = operation;
   problem.reference = tactics.front();
-  problem.candidates = shortlist(std::move(tactics), operation, options_, can_time);
+  problem.candidates = shortlist(std::move(tactics), operation, options_, can_time(),
+                                 share != shares_.end() ? share->second : kUsualShare);
 
   const Tactic* known = nullptr;
-  if (problem.candidates.size() == 1 && !(can_time && uses_library(problem.candidates[0]))) {
+  if (problem.candidates.size() == 1 && !(can_time() && uses_library(problem.candidates[0]))) {
     known = &problem.candidates[0];
   } else {
     problem.cache_key = fmt::format("{}\n{}\nlevel {}\n{}{}", host_identity(target_, options_),
@@ -127,7 +151,10 @@ Tuner::Problem& Tuner::add(const Operation& operation) {
   } else {
     compiler_.request(Bench::kSource);
     prepare(problem.reference);
-    for (const Tactic& tactic : problem.candidates) prepare(tactic);
+    // What goes round a library call is compiled only if that is ever tried.
+    for (const Tactic& tactic : problem.candidates) {
+      if (!uses_library(tactic)) prepare(tactic);
+    }
   }
   problem.is_open = false;
   in_order_.push_back(&problem);
@@ -156,7 +183,8 @@ void Tuner::settle(Problem& problem) {
 
 std::string Tuner::choose_by_timing(const Problem& problem) {
   try {
-    const Tactic* best = fastest(problem.candidates, try_candidates(problem, false));
+    const Tactic* best =
+        fastest(problem.candidates, try_candidates(problem, options_.optimization_level >= 5));
     if (best == nullptr) return problem.reference.name;
     timings_.put(problem.cache_key, best->name);
     return best->name;
@@ -164,45 +192,41 @@ std::string Tuner::choose_by_timing(const Problem& problem) {
     if (error.code() != INGOT_OUT_OF_MEMORY) throw;
     log(INGOT_LOG_WARNING, "choosing a kernel for %s without timing: %s",
         summary(problem.operation).c_str(), error.what());
-    bench_.reset();
     const Tactic& likeliest = problem.candidates.front();
     return std::isinf(likeliest.estimated_seconds) ? problem.reference.name : likeliest.name;
   }
 }
 
-std::vector<TacticReport> Tuner::try_candidates(const Problem& problem, bool times_all) {
+std::vector<TacticReport> Tuner::try_candidates(const Problem& problem, bool tries_all) {
   const Operation& operation = problem.operation;
-  const auto steps_of = [&](const Tactic& tactic) {
-    std::vector<Piece> pieces;
-    expand(tactic, operation, pieces);
-    return to_steps(pieces, operation.origin);
-  };
-  log(INGOT_LOG_DEBUG, "tuning %s", operation.to_string().c_str());
-  const ContextScope scope(target_.device.value_or(Device{}));
-  std::optional<Trial> trial;
-  if (target_.device && !problem.candidates.empty()) {
-    if (bench_ == nullptr) bench_ = std::make_unique<Bench>(*target_.device, compiler_);
-    trial.emplace(*bench_, operation, steps_of(problem.reference), options_);
+  const std::vector<Step> reference = target_.device && !problem.candidates.empty()
+                                          ? steps_of(problem.reference, operation)
+                                          : std::vector<Step>();
+  std::vector<Entrant> entrants;
+  for (const Tactic& tactic : problem.candidates) {
+    Entrant& entrant = entrants.emplace_back(Entrant{{tactic.name, tactic.estimated_seconds}});
+    entrant.is_library = uses_library(tactic);
+    entrant.make_steps = [&] {
+      report_progress("tuning");
+      return steps_of(tactic, operation);
+    };
   }
 
+  if (!target_.device) {
+    for (Entrant& entrant : entrants) entrant.compile();
+  } else if (!entrants.empty()) {
+    const ContextScope scope(*target_.device);
+    if (bench_ == nullptr) bench_ = std::make_unique<Bench>(*target_.device, compiler_);
+    const Contest contest = {operation, reference, options_, tries_all,
+                             library_floor(operation, target_.features)};
+    contest.run(*bench_, entrants);
+  }
+
+  log(INGOT_LOG_DEBUG, "tuning %s", operation.to_string().c_str());
   std::vector<TacticReport> reports;
-  double seconds_to_beat = INFINITY;
-  for (const Tactic& tactic : problem.candidates) {
-    report_progress("tuning");
-    TacticReport& report =
-        reports.emplace_back(TacticReport{tactic.name, tactic.estimated_seconds});
-    std::vector<Step> steps;
-    try {
-      steps = steps_of(tactic);
-    } catch (const CompileError& error) {
-      if (error.code() != INGOT_INTERNAL) throw;
-      report.failure = error.what();
-    }
-    if (trial && report.failure.empty()) trial->run(steps, seconds_to_beat, report);
-    if (!times_all && report.failure.empty()) {
-      seconds_to_beat = std::min(seconds_to_beat, report.seconds);
-    }
-    log_report(report, operation);
+  for (const Entrant& entrant : entrants) {
+    log_report(entrant.report, operation);
+    reports.push_back(entrant.report);
   }
   return reports;
 }
@@ -238,6 +262,12 @@ void Tuner::expand(Tactic tactic, const Operation& operation, std::vector<Piece>
     if (const auto* launch = std::get_if<Launch>(&action)) compiler_.request(launch->source);
     pieces.push_back({std::move(action), label, std::exchange(flops, 0)});
   }
+}
+
+std::vector<Step> Tuner::steps_of(const Tactic& tactic, const Operation& operation) {
+  std::vector<Piece> pieces;
+  expand(tactic, operation, pieces);
+  return to_steps(pieces, operation.origin);
 }
 
 std::vector<Step> Tuner::to_steps(const std::vector<Piece>& pieces, const OriginPtr& origin) {

@@ -41,15 +41,18 @@ class Tuner {
     Size flops;
   };
 
+  bool can_time() const;
+  void estimate_shares(std::span<const Operation> operations);
   Problem& add(const Operation& operation);
   void prepare(const Tactic& tactic);
   void settle(Problem& problem);
   std::string choose_by_timing(const Problem& problem);
   void settle_all();
-  std::vector<TacticReport> try_candidates(const Problem& problem, bool times_all);
+  std::vector<TacticReport> try_candidates(const Problem& problem, bool tries_all);
 
   void expand(const Operation& operation, std::vector<Piece>& pieces);
   void expand(Tactic tactic, const Operation& operation, std::vector<Piece>& pieces);
+  std::vector<Step> steps_of(const Tactic& tactic, const Operation& operation);
   std::vector<Step> to_steps(const std::vector<Piece>& pieces, const OriginPtr& origin);
   void report_progress(const char* stage) const;
 
@@ -58,7 +61,8 @@ class Tuner {
   const TacticContext context_;
   KernelCompiler& compiler_;
   DiskCache timings_;
-  std::unique_ptr<Bench> bench_;  // made when something is first timed
+  std::unique_ptr<Bench> bench_;          // made when something is first timed
+  std::map<std::string, double> shares_;  // of the plan's estimated time, by problem key
   std::map<std::string, Problem> problems_;
   std::vector<Problem*> in_order_;  // each after the problems within its tactics
   size_t settled_count_ = 0;
