@@ -13,6 +13,7 @@ include(cmake/Components.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(src)
+include(cmake/Install.cmake)
 
 if(INGOT_LIBTORCH)
   add_subdirectory(integrations/libtorch)

@@ -7,6 +7,7 @@ import ctypes
 import functools
 import logging
 import os
+import sys
 from collections.abc import Sequence
 from ctypes import CFUNCTYPE, POINTER, Structure, c_char_p, c_int, c_int32, c_int64, c_size_t
 from ctypes import c_void_p as Pointer
@@ -251,9 +252,15 @@ def _log(_user: None, level: int, message: bytes) -> None:
 _log_sink = LogSink(_log)
 
 
+def _installed_library() -> Path:
+    """An editable install keeps the built files in a folder apart from the sources."""
+    paths = [Path(folder, "lib/libingot_compiler.so") for folder in sys.modules["ingot"].__path__]
+    return next((path for path in paths if path.exists()), paths[0])
+
+
 @functools.cache
 def library() -> Library:
-    path = os.environ.get("INGOT_LIBRARY") or Path(__file__).parent / "lib/libingot_compiler.so"
+    path = os.environ.get("INGOT_LIBRARY") or _installed_library()
     try:
         loaded = Library(str(path))
     except (OSError, AttributeError) as error:

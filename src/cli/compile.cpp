@@ -1,0 +1,152 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+
+#include "cli/files.h"
+#include "cli/inspect.h"
+#include "cli/metadata.h"
+#include "cli/text.h"
+#include "ingot/compiler.hpp"
+
+namespace ingot::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+volatile std::sig_atomic_t was_interrupted = 0;
+
+// The first signal cancels the build, which then removes its unfinished file. A second one kills.
+void catch_interruptions() {
+  struct sigaction action = {};
+  action.sa_handler = [](int) { was_interrupted = 1; };
+  action.sa_flags = SA_RESETHAND | SA_RESTART;
+  sigaction(SIGINT, &action, nullptr);
+  sigaction(SIGTERM, &action, nullptr);
+}
+
+// One line, on a terminal only, that is gone when the build ends.
+class ProgressLine {
+ public:
+  ProgressLine() = default;
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine() {
+    if (is_terminal_) std::fputs("\r\033[K", stderr);
+  }
+
+  void show(const char* stage, size_t done, size_t total) {
+    if (!is_terminal_ || Clock::now() - shown_ < std::chrono::milliseconds(100)) return;
+    shown_ = Clock::now();
+    fmt::print(stderr, "\033[K{} {}%\r", stage, total > 0 ? 100 * done / total : 0);
+  }
+
+ private:
+  bool is_terminal_ = isatty(STDERR_FILENO) != 0;
+  Clock::time_point shown_;
+};
+
+enum class Kind : uint8_t { kExported, kTorchScript, kIngot };
+
+// By contents, as names vary. A zip lists its members at the end.
+Kind kind_of(const std::string& path) {
+  constexpr size_t kListingBytes = size_t{1} << 20;
+  const InputFile file(path);
+  const std::string_view bytes = file.contents();
+  if (bytes.starts_with("\x89INGOT") || path.ends_with(".ingot")) return Kind::kIngot;
+  const std::string_view tail = bytes.substr(bytes.size() - std::min(bytes.size(), kListingBytes));
+  const bool is_script =
+      bytes.starts_with("PK") && tail.find("/constants.pkl") != std::string_view::npos;
+  return is_script ? Kind::kTorchScript : Kind::kExported;
+}
+
+std::string default_output(const std::string& source) {
+  const size_t dot = source.find_last_of("./");
+  const bool has_extension = dot != std::string::npos && source[dot] == '.';
+  return source.substr(0, has_extension ? dot : source.size()) +
+         (source.ends_with(".ingot") ? ".new.ingot" : ".ingot");
+}
+
+bool is_same_file(const std::string& a, const std::string& b) {
+  struct stat first = {};
+  struct stat second = {};
+  return stat(a.c_str(), &first) == 0 && stat(b.c_str(), &second) == 0 &&
+         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+void set_range(Compiler& compiler, const std::string& text) {
+  const Named range = split_name(text);
+  std::vector<Tensor::Shape> shapes;
+  bool is_sound = !range.name.empty();
+  for (const std::string_view part : split(range.value, ':')) {
+    const std::optional<Tensor::Shape> shape = parse_shape(part);
+    is_sound = is_sound && shape;
+    shapes.push_back(shape.value_or(Tensor::Shape()));
+  }
+  if (!is_sound || (shapes.size() != 1 && shapes.size() != 3)) {
+    stop(INGOT_INVALID_ARGUMENT,
+         "--input: expected NAME=SHAPE or NAME=MIN:OPT:MAX, with shapes as 1x3x224x224, got '{}'",
+         text);
+  }
+  compiler.set_input_range(range.name, shapes.front(), shapes[shapes.size() / 2], shapes.back());
+}
+
+void build(const CompileArguments& arguments, const std::string& output) {
+  Compiler compiler;
+  for (const auto& [name, value] : arguments.options) compiler.set(name, value);
+  if (!arguments.metadata.empty()) {
+    for (const auto& [name, contents] : read_metadata(arguments.metadata)) {
+      if (name == "preprocess") parse_preprocess(contents);  // better to fail now than at a run
+      compiler.add_asset(name, contents);
+    }
+  }
+  for (const std::string& text : arguments.sources) {
+    const auto [method, path] = split_name(text);
+    if (kind_of(path) == Kind::kIngot) {
+      compiler.add_ingot(path);
+    } else {
+      compiler.add_pt2(path, method.empty() ? "forward" : method);
+    }
+  }
+  for (const std::string& range : arguments.ranges) set_range(compiler, range);
+
+  ProgressLine line;
+  catch_interruptions();
+  compiler.set_progress([&](const char* stage, size_t done, size_t total) {
+    line.show(stage, done, total);
+    return was_interrupted == 0;
+  });
+  compiler.build_file(output);
+}
+
+}  // namespace
+
+void compile(const CompileArguments& arguments, const Strings& words) {
+  const std::string output = arguments.output.empty()
+                                 ? default_output(split_name(arguments.sources[0]).value)
+                                 : arguments.output;
+  for (const std::string& text : arguments.sources) {
+    const std::string path = split_name(text).value;
+    const Kind kind = kind_of(path);
+    if (kind != Kind::kIngot && is_same_file(path, output)) {
+      stop(INGOT_INVALID_ARGUMENT, "--output: '{}' is the source, which would be lost", output);
+    }
+    if (kind != Kind::kTorchScript) continue;
+    Strings with_output = words;
+    if (arguments.output.empty()) with_output.push_back("--output=" + output);
+    hand_to_python(with_output, "compiling TorchScript");
+  }
+
+  const Clock::time_point began = Clock::now();
+  build(arguments, output);
+  const double seconds = std::chrono::duration<double>(Clock::now() - began).count();
+  const Model model(output, {.device = "none"});
+  size_t bytes = 0;
+  ingot_model_bytes(model.raw(), &bytes);
+  print_warnings(model);
+  fmt::print("wrote {} ({}) in {:.1f} s\n", output, bytes_text(bytes), seconds);
+}
+
+}  // namespace ingot::cli

@@ -1,0 +1,26 @@
+// From an image to a model's input. docs/cli.md gives the settings.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "cli/image.h"
+#include "ingot/ingot.hpp"
+
+namespace ingot::cli {
+
+struct Preprocess {
+  std::optional<int64_t> shorter_side;
+  std::optional<Extent> resize;
+  std::optional<Extent> crop;
+  std::optional<Extent> letterbox;
+  uint8_t fill = 114;
+  Interpolation interpolation = Interpolation::kBilinear;
+  std::array<double, 3> mean = {0, 0, 0};
+  std::array<double, 3> deviation = {1, 1, 1};
+};
+
+// Gives a batch of one, in the layout and dtype of `input`.
+Tensor prepare_image(Image image, const Preprocess& settings, const ingot_tensor_info& input);
+
+}  // namespace ingot::cli

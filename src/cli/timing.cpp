@@ -1,0 +1,114 @@
+// The commands bench and profile.
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <numeric>
+
+#include "cli/call.h"
+#include "cli/text.h"
+
+namespace ingot::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+// The least sample that is no less than this share of them.
+double percentile(std::vector<double>& samples, double share) {
+  const auto rank = static_cast<size_t>(std::ceil(share * static_cast<double>(samples.size()))) - 1;
+  std::nth_element(samples.begin(), samples.begin() + rank, samples.end());
+  return samples[rank];
+}
+
+uint64_t peak_host_bytes() {
+  rusage usage = {};
+  getrusage(RUSAGE_SELF, &usage);
+  return static_cast<uint64_t>(usage.ru_maxrss) * 1024;
+}
+
+std::vector<double> time_calls(Call& call, double seconds) {
+  constexpr size_t kFewestCalls = 5;
+  constexpr size_t kMostCalls = 1'000'000;
+  std::vector<double> samples;
+  const Clock::time_point began = Clock::now();
+  while (samples.size() < kFewestCalls ||
+         (samples.size() < kMostCalls && seconds_since(began) < seconds)) {
+    const Clock::time_point start = Clock::now();
+    call.run_and_wait();
+    samples.push_back(seconds_since(start));
+  }
+  return samples;
+}
+
+// Each step has its median time over several calls.
+std::vector<ingot_step_time> time_steps(Call& call) {
+  constexpr int kCalls = 9;
+  call.run_and_wait();
+  std::vector<ingot_step_time> steps = call.profile();
+  std::vector<std::vector<double>> samples(steps.size());
+  for (int repeat = 0; repeat < kCalls; ++repeat) {
+    const std::vector<ingot_step_time> again = call.profile();
+    for (size_t i = 0; i < steps.size(); ++i) samples[i].push_back(again[i].seconds);
+  }
+  for (size_t i = 0; i < steps.size(); ++i) steps[i].seconds = percentile(samples[i], 0.5);
+  return steps;
+}
+
+}  // namespace
+
+void bench(const CallArguments& arguments, const BenchArguments& settings) {
+  if (!(settings.seconds >= 0) || settings.warmup < 0) {
+    stop(INGOT_INVALID_ARGUMENT, "expected --seconds and --warmup to be 0 or more");
+  }
+  Call call(arguments, /*invents_inputs=*/true);
+  for (int repeat = 0; repeat < settings.warmup; ++repeat) call.run_and_wait();
+  std::vector<double> samples = time_calls(call, settings.seconds);
+
+  const double rate = samples.size() / std::accumulate(samples.begin(), samples.end(), 0.0);
+  const double p50 = 1e3 * percentile(samples, 0.5);
+  const double p99 = 1e3 * percentile(samples, 0.99);
+  const ingot_session_stats stats = call.session().stats();
+  const char* device = call.session().model().device().kind == INGOT_CPU ? "cpu" : "cuda";
+  if (settings.as_json) {
+    fmt::print(
+        R"({{"device": "{}", "calls": {}, "p50_ms": {}, "p99_ms": {}, "calls_per_second": {}, )"
+        R"("peak_host_bytes": {}, "weight_bytes": {}, "session_bytes": {}}})"
+        "\n",
+        device, samples.size(), p50, p99, rate, peak_host_bytes(), stats.weight_bytes,
+        stats.session_bytes);
+    return;
+  }
+  fmt::print("{} on {}, {} calls\n", call.method().name, device, samples.size());
+  for (size_t index = 0; index < call.inputs().size(); ++index) {
+    fmt::print("input        {}: {}\n", call.method().inputs[index].name,
+               type_text(call.inputs()[index]));
+  }
+  fmt::print("p50          {:.4g} ms\np99          {:.4g} ms\n", p50, p99);
+  fmt::print("throughput   {:.1f} calls/s\n", rate);
+  fmt::print("peak memory  {} in the process; on {}, {} of weights and {} for the session\n",
+             bytes_text(peak_host_bytes()), device, bytes_text(stats.weight_bytes),
+             bytes_text(stats.session_bytes));
+}
+
+void profile(const CallArguments& arguments) {
+  Call call(arguments, /*invents_inputs=*/true);
+  const std::vector<ingot_step_time> steps = time_steps(call);
+  double total = 0;
+  for (const ingot_step_time& step : steps) total += step.seconds;
+
+  fmt::print("{:>10} {:>6} {:>9} {:>8}  step\n", "us", "%", "GFLOP/s", "GB/s");
+  for (const ingot_step_time& step : steps) {
+    const double per_nanosecond = step.seconds > 0 ? 1e-9 / step.seconds : 0;
+    fmt::print("{:10.1f} {:6.1f} {:9.1f} {:8.1f}  {}  {}\n", 1e6 * step.seconds,
+               total > 0 ? 100 * step.seconds / total : 0, step.flops * per_nanosecond,
+               step.bytes * per_nanosecond, step.label, step.module);
+  }
+  fmt::print("{:10.1f} in {} steps\n", 1e6 * total, steps.size());
+}
+
+}  // namespace ingot::cli
