@@ -60,8 +60,9 @@ class Pipeline {
   }
 
   void simplify() {
-    const Rewrites rewrites = joined({simplify_algebra(), simplify_views(), simplify_layers(),
-                                      simplify_scatters(), simplify_attention()});
+    const Rewrites rewrites =
+        joined({simplify_algebra(), simplify_views(), simplify_layers(), simplify_concats(),
+                simplify_scatters(), simplify_attention()});
     for (int round = 0; round < kMaxSimplifyRounds; ++round) {
       const bool has_simplified = apply(rewrites);
       if (!apply(share_common_subexpressions()) && !has_simplified) return;
@@ -174,6 +175,7 @@ CompiledEngine build_engine(const Program& optimized, Backend& backend,
   pipeline.apply(fuse_maps());
   if (pipeline.apply(sink_views(backend))) pipeline.apply(fuse_maps());
   pipeline.apply(fuse_epilogues(backend));
+  pipeline.apply(fuse_copies());
   pipeline.apply(fuse_through_broadcasts());
   pipeline.finish("fuse");
 

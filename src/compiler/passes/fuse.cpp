@@ -10,8 +10,6 @@
 namespace ingot {
 namespace {
 
-constexpr int kMaxRepeatedInstrs = 6;  // what is worth computing again for each broadcast element
-
 int references(const Node& node, Value value) {
   return static_cast<int>(std::count(node.inputs.begin(), node.inputs.end(), value));
 }
@@ -25,10 +23,6 @@ std::vector<Value> latest_first(Rewriter& b, std::vector<Value> values) {
   std::stable_sort(values.begin(), values.end(),
                    [&](Value x, Value y) { return b.depth(x) > b.depth(y); });
   return values;
-}
-
-Value map_of(Builder& b, const ProgramComposer& composed, const TensorType& type) {
-  return b.add(Node{Op::kMap, composed.inputs(), {type}, {}, composed.program()}).result();
 }
 
 // Whether `map` could become the epilogue of a matrix product or a convolution.
@@ -53,7 +47,7 @@ class MapGroup {
     }
     const ProgramComposer composed(map_, members_);
     const bool is_unchanged = members_.empty() && composed.inputs().size() == map_.inputs.size();
-    return is_unchanged ? Value{} : map_of(b_, composed, map_.results[0]);
+    return is_unchanged ? Value{} : composed.add_map(b_, map_.results[0]);
   }
 
  private:
@@ -168,49 +162,6 @@ Value sink(Rewriter& b, const Backend& backend, const Node& node) {
   return {};
 }
 
-bool is_cheap(const ScalarInstr& instr) {
-  using enum ScalarFn;
-  const bool is_comparison_or_bits = instr.fn >= kMin && instr.fn <= kRound;
-  return instr.fn <= kMul || is_comparison_or_bits || instr.fn == kRelu;
-}
-
-bool only_changes_unit_axes(Value value) {
-  if (value.op() != Op::kReshape) return false;
-  Shape before = operand(value).shape();
-  Shape after = value.shape();
-  std::erase(before, 1);
-  std::erase(after, 1);
-  return before == after;
-}
-
-// A cheap map that is broadcast, as a map of its broadcast operands.
-Value spread_map(Rewriter& b, Value value) {
-  if (value.op() != Op::kBroadcast || b.use_count(value) != 1) return {};
-  const Value repeated = operand(value);
-  const bool is_reshaped = only_changes_unit_axes(repeated) && b.use_count(repeated) == 1;
-  const Node& map = *(is_reshaped ? operand(repeated) : repeated).node;
-  const std::vector<ScalarInstr>& instrs = map.program.instrs;
-  if (map.op != Op::kMap || b.use_count(map.result()) != 1 || map.inputs.empty() ||
-      instrs.size() > kMaxRepeatedInstrs || !std::all_of(instrs.begin(), instrs.end(), is_cheap)) {
-    return {};
-  }
-  std::vector<Value> operands = map.inputs;
-  for (Value& x : operands) x = b.broadcast(b.reshape(x, repeated.shape()), value.shape());
-  return b.map(map.program, std::move(operands));
-}
-
-Value fuse_broadcast(Rewriter& b, const Node& node) {
-  if (node.op != Op::kMap) return {};
-  Node map = node;
-  std::vector<Value> spread;
-  for (Value& input : map.inputs) {
-    if (const Value replacement = spread_map(b, input)) input = spread.emplace_back(replacement);
-  }
-  if (spread.empty()) return {};
-  const ProgramComposer composed(map, spread);
-  return composed.fits() ? map_of(b, composed, node.results[0]) : Value{};
-}
-
 }  // namespace
 
 Rewrites fuse_maps() {
@@ -226,10 +177,6 @@ Rewrites fuse_epilogues(const Backend& backend) {
              auto fused = node.op == Op::kMap ? as_epilogue(b, backend, node) : std::nullopt;
              return fused ? b.add(std::move(*fused)).result() : Value{};
            }}};
-}
-
-Rewrites fuse_through_broadcasts() {
-  return {{"fuse through broadcast", fuse_broadcast}};
 }
 
 }  // namespace ingot

@@ -18,6 +18,7 @@ Rewrites share_common_subexpressions();
 Rewrites simplify_views();
 Rewrites simplify_algebra();
 Rewrites simplify_layers();
+Rewrites simplify_concats();
 Rewrites simplify_scatters();
 
 Rewrites recognize_activations();
@@ -46,6 +47,7 @@ void fold_constants(const std::vector<Graph*>& graphs, Folding folding,
 Rewrites fuse_maps();
 Rewrites sink_views(const Backend& backend);
 Rewrites fuse_epilogues(const Backend& backend);
+Rewrites fuse_copies();
 Rewrites fuse_through_broadcasts();
 
 }  // namespace ingot

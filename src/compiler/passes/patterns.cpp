@@ -22,6 +22,43 @@ bool is_modest(const Size& size) {
   return size.constant_part() > -kLimit && size.constant_part() < kLimit;
 }
 
+// `ramp`, if `value` has just the one axis that is as long.
+std::optional<Ramp> along_only_axis(Value value, Ramp ramp) {
+  const Shape& shape = value.shape();
+  const auto found = std::find(shape.begin(), shape.end(), ramp.count);
+  ramp.axis = static_cast<int>(found - shape.begin());
+  if (found == shape.end() || element_count(shape) != ramp.count) return std::nullopt;
+  return ramp;
+}
+
+// Such as a model's table of positions.
+std::optional<Ramp> stored_ramp(Value value) {
+  const std::span<const int64_t> numbers = value.node->get(attr::kValue)->elements<int64_t>();
+  if (numbers.size() < 2 || !is_modest(numbers[0]) || !is_modest(numbers[1])) return std::nullopt;
+  const int64_t step = numbers[1] - numbers[0];
+  for (size_t i = 2; i < numbers.size(); ++i) {
+    if (numbers[i] != numbers[i - 1] + step) return std::nullopt;
+  }
+  return along_only_axis(value, {-1, numbers[0], step, static_cast<int64_t>(numbers.size())});
+}
+
+std::optional<Ramp> any_ramp(Value value) {
+  const Node& node = *value.node;
+  if (const Node* literal = literal_behind(value)) {
+    return Ramp{.start = literal->program.instrs.back().bits};
+  }
+  if (node.op == Op::kConstant) return stored_ramp(value);
+  if (node.op == Op::kIota) {
+    return Ramp{0, node.get(attr::kStart)[0], node.get(attr::kStep)[0], value.size(0)};
+  }
+  std::optional<Ramp> ramp = is_view(node.op) ? as_ramp(operand(value)) : std::nullopt;
+  if (!ramp || ramp->axis < 0 || node.op == Op::kBroadcast) return ramp;
+  if (node.op == Op::kReshape) return along_only_axis(value, *ramp);
+  if (node.op != Op::kSlice || node.get(attr::kAxis) != ramp->axis) return std::nullopt;
+  return Ramp{ramp->axis, ramp->start + node.get(attr::kStart)[0] * ramp->step,
+              ramp->step * node.get(attr::kStep)[0], value.size(ramp->axis)};
+}
+
 }  // namespace
 
 std::optional<ScalarFn> function_of(Value value) {
@@ -119,25 +156,12 @@ Value reapply(Builder& builder, const Node& node, Value other) {
 }
 
 std::optional<Ramp> as_ramp(Value value) {
-  if (value.dtype() != DType::kInt64) return std::nullopt;
-  if (const Node* literal = literal_behind(value)) {
-    const Size number = literal->program.instrs.back().bits;
-    return is_modest(number) ? std::optional(Ramp{.start = number}) : std::nullopt;
-  }
-  const Value line = before_broadcast(value);
-  const Value source = line.op() == Op::kReshape ? operand(line) : line;
-  if (source.op() != Op::kIota) return std::nullopt;
-
-  Ramp ramp{-1, source.node->get(attr::kStart)[0], source.node->get(attr::kStep)[0],
-            source.size(0)};
-  if (!is_modest(ramp.start) || !is_modest(ramp.step) || !known_less_equal(0, ramp.step)) {
+  std::optional<Ramp> ramp = value.dtype() == DType::kInt64 ? any_ramp(value) : std::nullopt;
+  if (!ramp || !is_modest(ramp->start) || !is_modest(ramp->step) ||
+      !known_less_equal(0, ramp->step)) {
     return std::nullopt;
   }
-  if (ramp.count == 1) return Ramp{.start = ramp.start};
-  const auto found = std::find(line.shape().begin(), line.shape().end(), ramp.count);
-  ramp.axis = static_cast<int>(found - line.shape().begin());
-  if (found == line.shape().end() || !varies_only_along(line, ramp.axis)) return std::nullopt;
-  return ramp;
+  return ramp->count == 1 ? Ramp{.start = ramp->start} : ramp;
 }
 
 std::optional<int> channel_axis_of_layer(Rewriter& rewriter, const Node& node) {

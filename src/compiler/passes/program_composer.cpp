@@ -17,6 +17,10 @@ bool ProgramComposer::fits() const {
   return program_.instrs.size() <= kMaxScalarInstrs && inputs_.size() <= kMaxScalarInputs;
 }
 
+Value ProgramComposer::add_map(Builder& builder, const TensorType& type) const {
+  return builder.add(Node{Op::kMap, inputs_, {type}, {}, program_}).result();
+}
+
 int ProgramComposer::compute(Value value) {
   if (const Node* literal = literal_behind(value)) return append(literal->program.instrs.back());
   if (const auto found = computed_.find(value); found != computed_.end()) return found->second;

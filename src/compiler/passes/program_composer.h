@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "compiler/ir/graph.h"
+#include "compiler/ir/builder.h"
 
 namespace ingot {
 
@@ -18,6 +18,8 @@ class ProgramComposer {
   const ScalarProgram& program() const { return program_; }
   const std::vector<Value>& inputs() const { return inputs_; }  // a host comes first
   bool fits() const;                                            // within the limits of kernels
+
+  Value add_map(Builder& builder, const TensorType& type) const;
 
  private:
   int compute(Value value);

@@ -72,6 +72,15 @@ std::optional<Scores> find_scores(Rewriter& b, Value value, Scores scores, int d
   return std::nullopt;
 }
 
+bool is_known_finite(const Mask& mask) {
+  Value value = mask.value;
+  while (is_view(value.op())) value = operand(value);
+  const auto is_finite = [&](int index) {
+    return std::isfinite(literal_value(operand(value, index)).value_or(kInfinity));
+  };
+  return mask.is_added() && mask.scale <= 1 && is(value, kSelect) && is_finite(1) && is_finite(2);
+}
+
 // The batch and head sizes: the model's own if it has them anywhere.
 Shape leading_sizes(const Scores& scores) {
   const Value q = scores.product->inputs[0];
@@ -134,7 +143,7 @@ class AttentionBuilder {
       if (!term) return false;
       mask_ = mask_ ? b_.apply(kAdd, {mask_, term}) : term;
     }
-    if (!zeroes_empty_rows) {
+    if (!zeroes_empty_rows && !(scores_.masks.size() == 1 && is_known_finite(first))) {
       const Value peak = b_.reduce(mask_, Reduction::kMax, {3});
       const Value is_empty = b_.apply(kEqual, {peak, number(-kInfinity)});
       mask_ = b_.apply(kSelect, {is_empty, number(std::nan("")), mask_});

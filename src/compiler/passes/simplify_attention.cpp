@@ -1,4 +1,5 @@
 // Leaves attention with as little to read as possible.
+#include <cmath>
 #include <cstring>
 
 #include "compiler/passes/passes.h"
@@ -124,13 +125,36 @@ Value repeated_heads(Rewriter& b, const Node& node) {
   return b.clone(node, std::move(inputs));
 }
 
+// `x` without a positive factor that only it is given, which goes into `scale`.
+Value unscaled(Rewriter& b, Value x, double& scale) {
+  if (b.use_count(x) != 1) return x;
+  if (x.op() == Op::kReshape || x.op() == Op::kPermute) {
+    const Value before = unscaled(b, operand(x), scale);
+    return before == operand(x) ? x : reapply(b, *x.node, before);
+  }
+  const std::optional<WithLiteral> multiple = as_multiple(x);
+  if (!multiple || multiple->number <= 0 || !std::isfinite(multiple->number)) return x;
+  scale *= multiple->number;
+  return multiple->other;
+}
+
+Value scaled_operands(Rewriter& b, const Node& node) {
+  if (node.op != Op::kAttention) return {};
+  Node attention = node;
+  double scale = node.get(attr::kScale);
+  for (const int i : {0, 1}) attention.inputs[i] = unscaled(b, node.inputs[i], scale);
+  attention.attributes.set(attr::kScale, scale);
+  return attention.inputs != node.inputs ? b.add(std::move(attention)).result() : Value{};
+}
+
 }  // namespace
 
 Rewrites simplify_attention() {
   return {{"idle mask", idle_mask},
           {"causal mask", causal_mask},
           {"repeating mask", repeating_mask},
-          {"repeated heads", repeated_heads}};
+          {"repeated heads", repeated_heads},
+          {"scaled operands", scaled_operands}};
 }
 
 }  // namespace ingot

@@ -48,14 +48,13 @@ Value unflatten_matmul(Rewriter& b, const Node& node) {
       operand(product, 0).op() != Op::kReshape || operand(product, 1).rank() != 2) {
     return {};
   }
-  const Value x = operand(operand(product, 0));
   const Shape& shape = node.results[0].shape;
-  if (x.rank() < 2 || x.rank() != shape.size() || shape.back() != product.size(-1) ||
-      x.size(-1) != operand(product, 0).size(-1) ||
-      !std::equal(shape.begin(), shape.end() - 1, x.shape().begin())) {
-    return {};
-  }
-  const Value result = b.matmul(x, operand(product, 1));
+  if (shape.size() < 2 || shape.back() != product.size(-1)) return {};
+  const Value rows = operand(product, 0);
+  Shape unflattened = shape;
+  unflattened.back() = rows.size(-1);
+  if (shape.size() <= rows.rank() && unflattened != operand(rows).shape()) return {};
+  const Value result = b.matmul(b.reshape(operand(rows), unflattened), operand(product, 1));
   return bias ? b.apply(ScalarFn::kAdd, {result, as_vector(b, bias, bias.rank() - 1)}) : result;
 }
 

@@ -55,6 +55,50 @@ Value drop_idle_view(Rewriter& b, const Node& node) {
   return b.reshape(node.inputs[0], node.results[0].shape);
 }
 
+// The factors that each axis of `from` has to be split into, so that `to` only merges axes.
+std::optional<std::vector<Shape>> common_factors(const Shape& from, Shape to) {
+  std::vector<Shape> factors(from.size());
+  std::erase(to, 1);
+  for (int axis = static_cast<int>(from.size()) - 1; axis >= 0; --axis) {
+    for (Size rest = from[axis]; rest != 1;) {
+      if (to.empty() || rest == 0 || to.back() == 0) return std::nullopt;
+      const Size factor = divide_exactly(rest, to.back()) ? to.back() : rest;
+      const std::optional<Size> left = divide_exactly(to.back(), factor);
+      if (!left) return std::nullopt;
+      factors[axis].insert(factors[axis].begin(), factor);
+      rest = divide_exactly(rest, factor).value_or(1);
+      to.back() = *left;
+      if (*left == 1) to.pop_back();
+    }
+  }
+  return factors;
+}
+
+// Axes that are merged, permuted and then split again, as batch and heads often are, stay apart.
+// Merging them might have needed a copy.
+Value split_before_permute(Rewriter& b, const Node& node) {
+  if (node.op != Op::kReshape || node.inputs[0].op() != Op::kPermute) return {};
+  const Value permuted = node.inputs[0];
+  if (operand(permuted).op() != Op::kReshape) return {};
+  const auto factors = common_factors(permuted.shape(), node.results[0].shape);
+  const auto is_split = [](const Shape& parts) { return parts.size() > 1; };
+  if (!factors || std::none_of(factors->begin(), factors->end(), is_split)) return {};
+
+  Shape split;
+  Ints first_axes(permuted.rank());
+  for (const int64_t axis : inverse_permutation(permuted.node->get(attr::kAxes))) {
+    first_axes[axis] = static_cast<int64_t>(split.size());
+    split.insert(split.end(), (*factors)[axis].begin(), (*factors)[axis].end());
+  }
+  if (split.size() > kMaxRank) return {};
+  Ints axes;
+  for (int axis = 0; axis < permuted.rank(); ++axis) {
+    for (int i = 0; i < (*factors)[axis].size(); ++i) axes.push_back(first_axes[axis] + i);
+  }
+  const Value x = b.reshape(operand(operand(permuted)), split);
+  return b.reshape(b.permute(x, axes), node.results[0].shape);
+}
+
 // Fails where one new axis would span both broadcast and distinct elements.
 Value reshape_under_broadcast(Builder& b, Value broadcast, const Shape& shape) {
   const Value x = operand(broadcast);
@@ -180,67 +224,18 @@ Value fewer_parts(Rewriter& b, const Node& node) {
   return parts.size() < node.inputs.size() ? b.concat(std::move(parts), axis) : Value{};
 }
 
-// A map of constants and of something with constants joined on, such as patches and a class token,
-// is a map of that something alone once the rest is folded. There it can be an epilogue.
-Value map_before_concat(Rewriter& b, const Node& node) {
-  const auto varies = [&](Value x) { return !is_constant_operand(b, x); };
-  const auto only_varying = [&](const std::vector<Value>& values) {
-    const bool has_one = std::count_if(values.begin(), values.end(), varies) == 1;
-    return has_one ? *std::find_if(values.begin(), values.end(), varies) : Value{};
-  };
-  const Value whole = node.op == Op::kMap ? only_varying(node.inputs) : Value{};
-  if (!whole || whole.op() != Op::kConcat || b.use_count(whole) != 1) return {};
-  const int axis = whole.node->get(attr::kAxis);
-  if (!whole.size(axis).is_constant() || !only_varying(whole.node->inputs)) return {};
-
-  std::vector<Value> parts = whole.node->inputs;
-  Size start = 0;
-  for (Value& part : parts) {
-    std::vector<Value> operands = node.inputs;
-    for (Value& x : operands) x = x == whole ? part : b.slice(x, axis, start, part.size(axis));
-    start = start + part.size(axis);
-    part = b.map(node.program, std::move(operands));
-  }
-  return b.concat(std::move(parts), axis);
-}
-
-// Where each concatenation adds to the one before, as in a dense block, nesting them lets all of
-// them share one buffer.
-Value extend_concat(Rewriter& b, const Node& node) {
-  if (node.op != Op::kConcat) return {};
-  struct Latest {
-    const Node* flat = nullptr;
-    Value value;
-  };
-  Latest& latest = b.notes<std::unordered_map<Value, Latest>>()[node.inputs[0]];
-  const int axis = node.get(attr::kAxis);
-  Value result = node.result();
-  if (latest.flat != nullptr && latest.flat->get(attr::kAxis) == axis) {
-    const std::vector<Value>& prefix = latest.flat->inputs;
-    if (prefix.size() < node.inputs.size() &&
-        std::equal(prefix.begin(), prefix.end(), node.inputs.begin())) {
-      std::vector<Value> parts = {latest.value};
-      parts.insert(parts.end(), node.inputs.begin() + prefix.size(), node.inputs.end());
-      result = b.concat(std::move(parts), axis);
-    }
-  }
-  latest = {&node, result};
-  return result;
-}
-
 }  // namespace
 
 Rewrites simplify_views() {
   return {{"view of a literal", view_of_literal},
           {"join views", join_views},
           {"idle view", drop_idle_view},
+          {"split before a permutation", split_before_permute},
           {"view of a broadcast", view_of_broadcast},
           {"gather as a view", gather_as_view},
           {"work on distinct elements", work_on_distinct},
           {"slice of a source", slice_of_source},
-          {"fewer parts", fewer_parts},
-          {"map before a concatenation", map_before_concat},
-          {"extend a concatenation", extend_concat}};
+          {"fewer parts", fewer_parts}};
 }
 
 }  // namespace ingot

@@ -72,9 +72,32 @@ TEST_F(Fuse, LooksThroughViews) {
   EXPECT_EQ(work_of(operations()), "conv+gelu+add");
 }
 
+TEST_F(Fuse, ARotaryEmbeddingIsOneMap) {
+  const Value x = input({2, 3, 8});
+  const Value rotated = b.concat({b.apply(kNeg, {b.slice(x, 2, 4, 4)}), b.slice(x, 2, 0, 4)}, 2);
+  output(add(mul(x, input({3, 8})), mul(rotated, input({3, 8}))));
+  EXPECT_EQ(operations().size(), 1);
+}
+
+TEST_F(Fuse, AMapDoesAReshapesCopy) {
+  const Value merged = b.reshape(b.transpose(input({2, 3, 4}), 0, 1), {6, 4});
+  output(add(merged, input({6, 4})));
+  EXPECT_EQ(work_of(operations()), "add");
+}
+
+TEST_F(Lower, HeadsFoldedIntoTheBatchAreNotCopied) {
+  const Value packed = linear(input({5, 2, 8}), 24);
+  const auto heads = [&](int64_t start) {
+    const Value folded = b.reshape(b.slice(packed, 2, start, 8), {5, 4, 4});
+    return b.reshape(b.transpose(folded, 0, 1), {2, 2, 5, 4});
+  };
+  output(b.attention(b.apply(kMul, heads(0), 0.5), heads(8), heads(16), {}, 0.1, false));
+  EXPECT_EQ(work_of(operations()), "matmul+add attention");
+}
+
 TEST_F(Fuse, LooksPastAClassToken) {
-  const Value token = b.broadcast(weight({1, 1, 8}), {2, 1, 8});
-  const Value tokens = b.concat({token, linear(input({2, 4, 16}), 8)}, 1);
+  const Value token = b.broadcast(weight({8}), {1, 1, 8});
+  const Value tokens = b.concat({token, linear(input({1, 4, 16}), 8)}, 1);
   output(b.norm(add(tokens, weight({5, 8})), {}, {}, 1e-5, true));
   EXPECT_EQ(work_of(operations()), "matmul+add copy norm");
 }

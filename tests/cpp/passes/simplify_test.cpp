@@ -47,6 +47,16 @@ TEST_F(Simplify, TurnsCountingIndicesIntoViews) {
   EXPECT_EQ(work_of(optimized(0)), "");
 }
 
+TEST_F(Simplify, SeesThatStoredPositionsCount) {
+  const Size length(Symbol{"n", {1, 4}, 3});
+  input({length});
+  for (const Ints& stored : {Ints{1, 3, 5, 7}, Ints{1, 3, 5, 6}}) {
+    const Value positions = b.constant(copy_constant(DType::kInt64, {1, 4}, stored.data()));
+    output(b.gather(weight({8, 2}), {b.slice(positions, 1, 0, length)}, false));
+  }
+  EXPECT_EQ(work_of(optimized(0)), "gather");
+}
+
 TEST_F(Simplify, PadsWithinAConvolution) {
   const Value x = b.pad(input({1, 4, 6, 6}), {0, 0, 0, 2}, {0, 0, 1, 0}, 0);
   output(conv(x, 8));
