@@ -92,6 +92,8 @@ void add_attention_cases(Cases& cases) {
                   .value_depth = 150,
                   .mask = Mask::kAdded,
                   .causal = true});
+  add("float32_plain", {.dtype = kFloat32, .queries = 130, .keys = 197, .mask = Mask::kKeep});
+  add("odd_heads", {.queries = 40, .keys = 65, .depth = 21, .value_depth = 7});
   add("float64", {.dtype = kFloat64,
                   .groups = 1,
                   .queries = 9,

@@ -92,6 +92,9 @@ void add_layout_cases(Cases& cases) {
     s.output(
         s.apply(kAdd, {s.random(kFloat16, {2, 3, 7, 9}), s.channels_last(kFloat16, {2, 3, 7, 9})}));
   });
+  cases.add("transpose_large", [](Sketch& s) {
+    s.output(s.transpose(s.random(kFloat16, {1528, 1496}), 0, 1));
+  });
   cases.add("transpose_dynamic", [](Sketch& s) {
     s.output(s.transpose(s.random(kFloat32, {s.dynamic(0, 70), s.dynamic(1, 33, 200)}), 0, 1));
   });

@@ -90,7 +90,7 @@ void add_pool_cases(Cases& cases) {
     s.output(s.pool(x, Reduction::kMax, {3, 3}, uniform(2, 2, 1)));
   });
   cases.add("max_pool_large", [](Sketch& s) {
-    s.output(s.pool(s.channels_last(kFloat16, {1, 64, 70, 70}), Reduction::kMax, {2, 2},
+    s.output(s.pool(s.channels_last(kBFloat16, {1, 64, 70, 70}), Reduction::kMax, {2, 2},
                     uniform(2, 1, 1, 2)));
   });
   cases.add("mean_pool", [](Sketch& s) {

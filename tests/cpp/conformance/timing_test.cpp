@@ -42,15 +42,23 @@ void output_channels_last(Sketch& s, Value y) {
   s.output(s.move_axis(y, 1, -1));
 }
 
-TEST(DISABLED_Timing, Attention) {
-  print_times([](Sketch& s, int64_t batch) {
+void print_attention_times(DType dtype) {
+  print_times([=](Sketch& s, int64_t batch) {
     for (const auto& [heads, length] : {std::pair(12, 128), {12, 197}, {8, 1500}}) {
-      const Value all = s.permute(s.random(kHalf, {batch, length, 3, heads, 64}), {2, 0, 3, 1, 4});
+      const Value all = s.permute(s.random(dtype, {batch, length, 3, heads, 64}), {2, 0, 3, 1, 4});
       const auto part = [&](int i) { return s.squeeze(s.slice(all, 0, i, 1), 0); };
-      const Value mask = length == 128 ? s.random(kHalf, {batch, 1, 1, length}) : Value();
+      const Value mask = length == 128 ? s.random(DType::kBool, {batch, 1, 1, length}) : Value();
       s.output(s.transpose(s.attention(part(0), part(1), part(2), mask, 0.125, false), 1, 2));
     }
   });
+}
+
+TEST(DISABLED_Timing, Attention) {
+  print_attention_times(kHalf);
+}
+
+TEST(DISABLED_Timing, Float32Attention) {
+  print_attention_times(DType::kFloat32);
 }
 
 TEST(DISABLED_Timing, Depthwise) {

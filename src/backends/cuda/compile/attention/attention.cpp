@@ -60,6 +60,40 @@ KernelWriter start_kernel(const Attention& attention, const char* header, int ma
   return writer;
 }
 
+void offer_in_tiles(const Offers& offers, int rows) {
+  const Attention attention(offers);
+  const Size& depth = attention.q.size(3);
+  const Size& value_depth = attention.v.size(3);
+  if (attention.q.dtype == DType::kFloat64 || depth.range().max > 256 ||
+      value_depth.range().max > 256)
+    return;
+  const int64_t quads = std::max<int64_t>(1, divide_up(depth.range().max, 4));
+  const int64_t panels = divide_up(value_depth.range().max, 64);
+  const int64_t bytes =
+      16 * ((8 * rows + 64) * (quads | 1) + 64 * (16 * panels + 1) + 8 * rows * 17);
+  if (bytes > offers.target.shared_bytes || rows * panels > 16) return;
+
+  const int quad_bytes = 4 * size_of(attention.q.dtype);
+  const int width = vector_width(depth, attention.q.dtype, quad_bytes);
+  const int value_width = vector_width(value_depth, attention.q.dtype, quad_bytes);
+  KernelWriter writer = start_kernel(attention, "attention/tiled.cuh", 1);
+  writer.reads("q", attention.q, by_axis(), width);
+  writer.reads("k", attention.k, by_axis(), width);
+  writer.reads("v", attention.v, by_axis(), value_width);
+  writer.writes("y", attention.y, by_axis(), value_width);
+  writer.line("attend_in_tiles<{}, {}, {}, {}>(sizes, scale, q, k, v, y, mask);", rows, quads,
+              panels, attention.is_causal());
+  const Size blocks = attention.jobs(8 * rows);
+  Launch launch = writer.finish(blocks, 128);
+  launch.shared_bytes = static_cast<int>(bytes);
+  const int64_t instructions = (quads + 16 * panels) * (20 * rows + 20) + 100 * rows;
+  const int64_t cycles =
+      divide_up(attention.keys().hint(), 64) *
+      (1000 + instructions * divide_up(blocks.hint(), offers.target.multiprocessors));
+  offers.add(fmt::format("tiled_{}", 8 * rows), {std::move(launch)},
+             static_cast<double>(cycles) / kCyclesPerSecond);
+}
+
 bool suits_tensor_cores(const Attention& attention) {
   const auto suits = [](const TensorRef& tensor) {
     const Size& depth = tensor.size(3);
@@ -135,10 +169,11 @@ int64_t choose_key_tile(const Attention& attention, const GroupShape& shape, int
 
 // Fitted to times on an H200.
 double group_seconds(const GroupShape& shape, int64_t jobs_each, int64_t columns) {
-  const double per_column = std::array{4.4, 3.8, 3.2, 3.4}[shape.groups - 1] * shape.groups;
+  const double per_column = std::array{4.4, 3.8, 3.1, 3.3}[shape.groups - 1] * shape.groups;
   const double each_job =
       (shape.takes_turns ? 400 : 450) + per_column * static_cast<double>(columns);
-  return (1200.0 * shape.splits + static_cast<double>(jobs_each) * each_job) / kCyclesPerSecond;
+  return (900.0 + 300 * shape.splits + static_cast<double>(jobs_each) * each_job) /
+         kCyclesPerSecond;
 }
 
 void offer_in_warpgroups(const Offers& offers, const GroupShape& shape) {
@@ -227,10 +262,14 @@ void offer_reference_attention(const Offers& offers) {
 
 void add_attention_tactics(const Operation& operation, const TacticContext& context,
                            std::vector<Tactic>& tactics) {
-  if (operation.op != Op::kAttention || context.target.architecture < 80) return;
+  if (operation.op != Op::kAttention) return;
   const Offers offers = {operation, context.target, tactics};
   const Attention attention(offers);
-  if (!suits_tensor_cores(attention) || element_count(attention.y.shape) == 0) return;
+  if (element_count(attention.y.shape) == 0) return;
+  if (context.target.architecture < 80 || !suits_tensor_cores(attention)) {
+    for (const int rows : {2, 4, 8}) offer_in_tiles(offers, rows);
+    return;
+  }
 
   const bool is_narrow = attention.v.size(3).value() <= 64;
   const int64_t key_steps = divide_up(attention.keys().hint(), 32);

@@ -56,7 +56,8 @@ Ints inner_axes(const TensorRef& tensor, const Ints& taken) {
   return axes;
 }
 
-Launch transposing_map(const Operation& map, int turned, const Ints& rows, const Ints& columns) {
+Launch transposing_map(const Operation& map, int turned, const Ints& rows, const Ints& columns,
+                       int bytes) {
   const TensorRef& x = map.inputs[turned];
   const TensorRef& y = map.outputs[0];
   Ints tiled = rows;
@@ -65,8 +66,8 @@ Launch transposing_map(const Operation& map, int turned, const Ints& rows, const
   const Size height = count_over(y, rows);
   const Size width = count_over(y, columns);
   // Each further operand is held for the whole tile.
-  const int down = vector_width(height, x.dtype, map.inputs.size() > 3 ? 4 : 16);
-  const int across = vector_width(width, y.dtype);
+  const int down = vector_width(height, x.dtype, map.inputs.size() > 3 ? 4 : bytes);
+  const int across = vector_width(width, y.dtype, bytes);
   constexpr int kThreads = 128;
   const int threads_down = power_of_two_between(ceil_div(height, down).hint(), 1, 16);
   const int threads_across =
@@ -90,7 +91,10 @@ void offer_transposing(const Offers& offers, const Operation& map) {
     const Ints rows = inner_axes(x, {all_columns.back()});
     if (rows.empty() || x.strides[all_columns.back()] == 0) continue;
     const Ints columns = inner_axes(map.outputs[0], rows);
-    return offers.add("transposing", {transposing_map(map, i, rows, columns)}, -1e-7);
+    // With few elements, smaller tiles shorten each thread's work.
+    const bool is_small = element_count(x.shape).hint() < 16 * offers.full_wave();
+    return offers.add("transposing", {transposing_map(map, i, rows, columns, is_small ? 8 : 16)},
+                      -1e-7);
   }
 }
 
@@ -130,7 +134,8 @@ void offer_pad(const Offers& offers) {
   expect(!order.empty(), "an axis to pad");
   const int64_t last = order.back();
   const int width = vector_width(y.shape[last], y.dtype);
-  const bool moves_whole = is_multiple_of(x.shape[last], width) && is_multiple_of(before[last], width);
+  const bool moves_whole =
+      is_multiple_of(x.shape[last], width) && is_multiple_of(before[last], width);
 
   KernelWriter writer(kHeader);
   writer.reads("x", x, each_alone(order), moves_whole ? width : 1);

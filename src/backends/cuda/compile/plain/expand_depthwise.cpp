@@ -151,10 +151,8 @@ bool suits_one_kernel(const Offers& offers, const Stages& stages) {
     return std::ranges::any_of(runs, [](const Run& run) { return run.stride != 0; });
   };
   const std::vector<TensorRef>& inputs = stages.expand.inputs;
-  const auto is_packed = [](const TensorRef& tensor, int axis) {
-    return tensor.stride(axis) == 1 && tensor.is_aligned(8);
-  };
-  return offers.target.architecture >= 80 && is_packed(inputs[0], 1) && is_packed(inputs[1], 3) &&
+  return offers.target.architecture >= 80 && is_packed(inputs[0], {{1}}, 4) &&
+         is_packed(inputs[1], {{3}}, 4) &&
          (inputs[0].size(2) * inputs[0].size(3)).range().min > 0 &&
          std::none_of(inputs.begin() + 2, inputs.end(), varies_by_pixel);
 }

@@ -10,27 +10,6 @@ namespace {
 // Leaves room for the indices of threads that are past the end.
 constexpr int64_t kMostForNarrowIndex = int64_t{1} << 30;
 
-// Whether every vector along the last index is contiguous and aligned.
-bool is_packed(const TensorRef& tensor, const Indexing& indexing, int width) {
-  if (width == 1 || indexing.back() == kRawOffset) return false;
-  const std::vector<Run> runs = runs_of(tensor, indexing.back());
-  if (runs.empty() || runs.back().stride != 1 || !is_multiple_of(runs.back().size, width)) {
-    return false;
-  }
-  const int alignment = std::min(width, 16 / size_of(tensor.dtype));
-  const auto is_aligned = [&](const Size& size) { return is_multiple_of(size, alignment); };
-  if (!is_aligned(tensor.offset)) return false;
-  if (!std::all_of(runs.begin(), runs.end() - 1,
-                   [&](const Run& r) { return is_aligned(r.stride); })) {
-    return false;
-  }
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    const bool is_in_last = std::ranges::count(indexing.back(), axis) != 0;
-    if (!is_in_last && tensor.size(axis) != 1 && !is_aligned(tensor.stride(axis))) return false;
-  }
-  return true;
-}
-
 }  // namespace
 
 Ints axes_between(int first, int end) {
@@ -75,6 +54,26 @@ std::vector<Run> runs_of(const TensorRef& tensor, const Ints& axes) {
     }
   }
   return runs;
+}
+
+bool is_packed(const TensorRef& tensor, const Indexing& indexing, int width) {
+  if (width == 1 || indexing.back() == kRawOffset) return false;
+  const std::vector<Run> runs = runs_of(tensor, indexing.back());
+  if (runs.empty() || runs.back().stride != 1 || !is_multiple_of(runs.back().size, width)) {
+    return false;
+  }
+  const int alignment = std::min(width, 16 / size_of(tensor.dtype));
+  const auto is_aligned = [&](const Size& size) { return is_multiple_of(size, alignment); };
+  if (!is_aligned(tensor.offset)) return false;
+  if (!std::all_of(runs.begin(), runs.end() - 1,
+                   [&](const Run& r) { return is_aligned(r.stride); })) {
+    return false;
+  }
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    const bool is_in_last = std::ranges::count(indexing.back(), axis) != 0;
+    if (!is_in_last && tensor.size(axis) != 1 && !is_aligned(tensor.stride(axis))) return false;
+  }
+  return true;
 }
 
 int vector_width(const Size& count, DType dtype, int bytes) {

@@ -28,6 +28,8 @@ struct Run {
 };
 std::vector<Run> runs_of(const TensorRef& tensor, const Ints& axes);
 
+// Whether every vector along the last index is contiguous and aligned.
+bool is_packed(const TensorRef& tensor, const Indexing& indexing, int width);
 // The widest vector, a power of two of at most `bytes`, that divides `count`.
 int vector_width(const Size& count, DType dtype, int bytes = 16);
 int power_of_two_between(int64_t wanted, int least, int most);  // rounding up

@@ -129,7 +129,7 @@ void offer_tiled(const Offers& offers, const Product& product, int tile, int qua
   launch.grid[1] = splits;
   std::vector<Action> actions = {std::move(launch)};
   if (splits > 1) actions.emplace_back(product.sum_of_parts(offers, parts, width));
-  const double each_step = 16.0 * quads * quads + 12 * quads;
+  const double each_step = 16.0 * quads * quads + 14 * quads;
   offers.add(splits > 1 ? fmt::format("tiled_{}x{}_split{}", tile, 4 * quads, splits)
                         : fmt::format("tiled_{}x{}", tile, 4 * quads),
              std::move(actions),
@@ -177,9 +177,10 @@ void offer_product(const Offers& offers) {
     // Half types have tensor cores, and other types are rare.
     if (product.dtype() == DType::kFloat32) {
       offer_tiled(offers, product, 64, 1, 2);
-      offer_tiled(offers, product, 64, 2, 4);
-      offer_tiled(offers, product, 32, 1, 8);
-      if (rows > 64 && columns > 64) offer_tiled(offers, product, 128, 2, 1);
+      offer_tiled(offers, product, 64, 2, 6);
+
+      if (rows > 64 && columns > 64) offer_tiled(offers, product, 128, 2, 2);
+      if (rows <= 32 || columns <= 32) offer_tiled(offers, product, 32, 1, 8);
     }
   }
   const bool has_few_results = rows <= 32 || (columns < 8 && product.batches() == 1);

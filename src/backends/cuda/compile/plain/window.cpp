@@ -72,8 +72,15 @@ void offer_pool(const Offers& offers) {
   define_window(writer, pool, pool.get(attr::kWindow));
   define_image(writer, pool.inputs[0], width);
   writer.output("out", y, {order}, width, Epilogue::of(pool));
-  writer.line("const auto produce = [=](Index i) {{ return pool_at<{}>(i, {}, window, x); }};",
-              reducer_type(pool.get(attr::kReduction), pool.inputs[0].dtype),
+  const TensorRef& x = pool.inputs[0];
+  const Ints& window = pool.get(attr::kWindow);
+  const Reduction reduction = pool.get(attr::kReduction);
+  const bool compares_pairs = reduction == Reduction::kMax && is_half(x.dtype) &&
+                              offers.target.architecture >= 80 && is_packed(x, {{1}}, width) &&
+                              element_count(Shape(window.begin(), window.end())).value() <= 32;
+  writer.line("const auto produce = [=](Index i) {{ return {}(i, {}, window, x); }};",
+              compares_pairs ? fmt::format("paired_max_at<{}>", storage_type(x.dtype))
+                             : fmt::format("pool_at<{}>", reducer_type(reduction, x.dtype)),
               writer.index(y.size(1)));
   offers.add("channels_last",
              {finish_each_vector(writer, offers, element_count(y.shape), width, 1)});

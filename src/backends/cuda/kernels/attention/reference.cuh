@@ -30,24 +30,15 @@ INGOT_DEVICE void attend(AttentionSizes sizes, typename Q::Value scale, Q q, K k
 #pragma unroll
       for (int i = 0; i < Q::kWidth; ++i) sum += q_values[i] * k_values[i];
     }
-    if constexpr (kIsSame<Mask, NoMask>) {
-      return sum * scale;
-    } else if constexpr (kIsSame<typename Mask::Value, bool>) {
-      return mask.get(batch, head, query, key) ? sum * scale : lowest<T>();
-    } else {
-      return sum * scale + mask.get(batch, head, query, key);
-    }
+    return masked(sum * scale, mask, batch, head, query, key);
   };
-  T peak = lowest<T>();
+  RowPeak<T> peak;
   T total = 0;
   T sums[kItems] = {};
   for (Index base = 0; base < keys; base += 32) {
     const T score = base + lane < keys ? score_of(base + lane) : lowest<T>();
-    const T next_peak = scalar::max(peak, combine_in_team<Max<T>, 32>(score));
-    const T shift = next_peak == lowest<T>() ? 0 : next_peak;
-    const T decay = exp(peak - shift);
-    const T weight = exp(score - shift);
-    peak = next_peak;
+    const T decay = peak.raise(combine_in_team<Max<T>, 32>(score));
+    const T weight = peak.weight_of(score);
     total = total * decay + combine_in_team<Sum<T>, 32>(weight);
 #pragma unroll
     for (T& sum : sums) sum *= decay;

@@ -89,6 +89,32 @@ INGOT_DEVICE auto pool_at(Index i, Index channels, Window window, X x) {
   return results;
 }
 
+// As pool_at for a maximum of half types, which sm_80 can compare in pairs without widening them.
+template <typename T, typename Window, typename X>
+INGOT_DEVICE auto paired_max_at(Index i, Index channels, Window window, X x) {
+  constexpr unsigned kLowestPair = kIsSame<T, Half> ? 0xfc00fc00 : 0xff80ff80;
+  const Index channel = take_coordinate(i, channels);
+  typename X::Stored lowest;
+#pragma unroll
+  for (unsigned& word : lowest.words) word = kLowestPair;
+  typename X::Stored peaks = lowest;
+#pragma unroll
+  for (int number = 0; number < Window::kTaps; ++number) {
+    const Tap tap = window.locate(i, number);
+    typename X::Stored loaded = lowest;
+    if (tap.is_inside) loaded = x.load(tap.image, tap.depth, tap.row, tap.column, channel);
+#pragma unroll
+    for (int j = 0; j < X::kWidth / 2; ++j) {
+      if constexpr (kIsSame<T, Half>) {
+        asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(peaks.words[j]) : "r"(loaded.words[j]));
+      } else {
+        asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(peaks.words[j]) : "r"(loaded.words[j]));
+      }
+    }
+  }
+  return peaks;
+}
+
 // A convolution's input as the matrix (group, pixel, tap and channel).
 template <typename Window, typename X>
 struct Patches {
