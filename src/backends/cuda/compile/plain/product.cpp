@@ -129,12 +129,13 @@ void offer_tiled(const Offers& offers, const Product& product, int tile, int qua
   launch.grid[1] = splits;
   std::vector<Action> actions = {std::move(launch)};
   if (splits > 1) actions.emplace_back(product.sum_of_parts(offers, parts, width));
+  const int64_t steps = depth / splits + 32;
   const double each_step = 16.0 * quads * quads + 14 * quads;
-  offers.add(splits > 1 ? fmt::format("tiled_{}x{}_split{}", tile, 4 * quads, splits)
-                        : fmt::format("tiled_{}x{}", tile, 4 * quads),
-             std::move(actions),
-             seconds_for(offers, blocks * splits * threads,
-                         each_step * static_cast<double>(depth / splits + 32)));
+  offers.add(
+      splits > 1 ? fmt::format("tiled_{}x{}_split{}", tile, 4 * quads, splits)
+                 : fmt::format("tiled_{}x{}", tile, 4 * quads),
+      std::move(actions),
+      seconds_for(offers, blocks * splits * threads, each_step * static_cast<double>(steps)));
 }
 
 void offer_direct(const Offers& offers, const Product& product) {

@@ -90,7 +90,7 @@ void offer_one_kernel(const Offers& offers, const Stages& stages, int most_block
   const int64_t waves = ceil_div(x.size(0) * blocks, offers.target.multiprocessors).hint();
   offers.add(
       fmt::format("cluster_of_{}", blocks), {std::move(launch)},
-      static_cast<double>(waves) * (1e-6 + 1e-7 * static_cast<double>(pixel_steps + unit_steps)));
+      static_cast<double>(waves) * (1.5e-6 + 2e-7 * static_cast<double>(pixel_steps + unit_steps)));
 }
 
 }  // namespace
