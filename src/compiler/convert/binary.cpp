@@ -196,10 +196,6 @@ void add_choices(ConverterTable& table) {
   });
 }
 
-Operand all_of(const Tensor& truths) {
-  return Operand::of_computed(truths.flatten().reduce(Reduction::kMin, {0}).reshape({}).value());
-}
-
 }  // namespace
 
 Tensor xlogy(const Tensor& x, const Tensor& y) {
@@ -213,12 +209,6 @@ Tensor log_add_exp(const Tensor& a, const Tensor& b) {
 void add_binary_converters(ConverterTable& table) {
   add_arithmetic(table);
   add_choices(table);
-  table.add("allclose", [](Call& c) { return all_of(is_close(c)); });
-  table.add("equal", [](Call& c) {
-    const DType dtype = c.common_dtype({0, 1});
-    if (c.tensor(0).shape() != c.tensor(1).shape()) refuse("its tensors may differ in shape");
-    return all_of(c.as(0, dtype) == c.as(1, dtype));
-  });
 }
 
 }  // namespace ingot::frontend

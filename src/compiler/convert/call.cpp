@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/convert/table.h"
 #include "compiler/frontend/eager_layout.h"
 #include "compiler/frontend/source.h"
 #include "compiler/frontend/symbols.h"
@@ -41,6 +42,19 @@ Call::Call(Builder& builder, Symbols& symbols, const SourceGraph& graph, const S
       arguments_(std::move(arguments)),
       was_read_(arguments_.size()),
       variant_(variant) {}
+
+const std::string& Call::family() const {
+  return node_->family;
+}
+
+std::vector<Operand> Call::delegate(const Converter& converter, std::vector<Operand> arguments) {
+  std::swap(arguments_, arguments);
+  const int64_t variant = std::exchange(variant_, converter.variant);
+  std::vector<Operand> results = converter.convert(*this);
+  variant_ = variant;
+  arguments_ = std::move(arguments);
+  return results;
+}
 
 const Operand& Call::operand(Slot slot) {
   static const Operand kNone;
@@ -145,7 +159,8 @@ bool Call::flag(Slot slot, bool fallback) {
 std::string Call::text(Slot slot, const char* fallback) {
   if (!has(slot)) return fallback;
   return required(
-             slot, [](const Operand& x) { return x.kind == Kind::kOther; }, "text")
+             slot, [](const Operand& x) { return x.kind == Kind::kOther && !x.source->is_name(); },
+             "text")
       .source->text;
 }
 
@@ -207,7 +222,18 @@ const TensorMeta& Call::result_meta(size_t index) const {
 }
 
 DType Call::result_dtype(size_t index) const {
-  return result_meta(index).dtype.stored;
+  const DType recorded = result_meta(index).dtype.stored;
+  if (arguments_.empty() || !arguments_[0].is_tensor()) return recorded;
+  // A dtype that the result merely inherits is wrong if the argument's record is.
+  const Operand& first = arguments_[0];
+  const bool is_named = std::any_of(node_->arguments.begin(), node_->arguments.end(), [](auto& a) {
+    return a.value.kind == Argument::Kind::kDType || a.name == "other";
+  });
+  return !is_named && recorded == first.meta->dtype.stored ? first.value.dtype() : recorded;
+}
+
+bool Call::result_is_complex() const {
+  return result_meta(0).dtype.is_complex;
 }
 
 Size Call::result_size(int axis) {

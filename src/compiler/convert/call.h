@@ -17,6 +17,7 @@
 namespace ingot::frontend {
 
 class Symbols;
+struct Converter;
 struct EagerLayout;
 struct SourceGraph;
 struct SourceNode;
@@ -38,6 +39,7 @@ class Call {
   Builder& builder() const { return *builder_; }
   Symbols& symbols() const { return *symbols_; }
   Tensor wrap(Value value) const { return {*builder_, value}; }
+  const std::string& family() const;
   // What the table's entry gave, where several operators share a converter.
   template <typename T>
   T variant() const {
@@ -67,6 +69,10 @@ class Call {
   std::string text(Slot slot, const char* fallback = "");
   DType dtype(Slot slot, DType fallback);
 
+  // Has another converter work on changed copies of the arguments.
+  const std::vector<Operand>& arguments() const { return arguments_; }
+  std::vector<Operand> delegate(const Converter& converter, std::vector<Operand> arguments);
+
   // ---- Tensors and numbers alike ----
   DType common_dtype(std::initializer_list<Slot> slots);
   // A literal of a half dtype keeps a float's precision, as in PyTorch's arithmetic.
@@ -83,6 +89,7 @@ class Call {
   size_t result_count() const;
   bool uses_result(size_t index) const;  // an unused one may be left unset
   DType result_dtype(size_t index = 0) const;
+  bool result_is_complex() const;
   Size result_size(int axis);
   EagerLayout layout_of(Slot slot);
   EagerLayout result_layout();
@@ -99,7 +106,11 @@ class Call {
   // From a view's converter: this call makes a copy after all.
   void mark_as_copy() { is_copy_ = true; }
 
+  // For an operator whose results the export is known to describe wrongly.
+  void distrust_record() { distrusts_record_ = true; }
+
   // ---- For the interpreter ----
+  bool distrusts_record() const { return distrusts_record_; }
   const std::vector<std::pair<const Argument*, Value>>& writes() const { return writes_; }
   bool is_copy() const { return is_copy_; }
   // Rounds the results of a formula, and refuses if an argument was overlooked.
@@ -119,6 +130,7 @@ class Call {
   std::optional<DType> formula_dtype_;
   std::vector<std::pair<const Argument*, Value>> writes_;
   bool is_copy_ = false;
+  bool distrusts_record_ = false;
 };
 
 }  // namespace ingot::frontend

@@ -1,6 +1,6 @@
 // Python's numbers: sizes, what is computed from them, item(), and assertions.
 #include "compiler/convert/table.h"
-#include "compiler/frontend/eager_layout.h"
+#include "compiler/frontend/source.h"
 
 namespace ingot::frontend {
 namespace {
@@ -8,7 +8,7 @@ namespace {
 using Kind = Operand::Kind;
 
 bool is_size(const Operand& x) {
-  return x.kind != Kind::kFloat && !x.value;
+  return (x.kind == Kind::kInt || x.kind == Kind::kBool) && !x.value;
 }
 
 bool are_sizes(Call& c) {
@@ -17,7 +17,7 @@ bool are_sizes(Call& c) {
 
 std::optional<Fraction> as_fraction(const Operand& x) {
   if (is_size(x)) return Fraction{x.size};
-  return x.value ? x.fraction : Fraction::from(x.real);
+  return x.constant() ? Fraction::from(x.real) : x.fraction;
 }
 
 Tensor as_double(Call& c, int position) {
@@ -131,6 +131,11 @@ Operand if_then_else(Call& c) {
   return {.kind = c.operand(1).kind, .size = choose(as_truth(c, 0), c.size(1), c.size(2))};
 }
 
+Shape shape_in_pytorch(Call& c) {
+  const Tensor x = c.self();
+  return x.sizes(0, x.rank() - (c.operand(0).meta->dtype.is_complex ? 1 : 0));
+}
+
 Operand item(Call& c) {
   const Tensor x = c.self().reshape({});
   if (is_integer(x.dtype())) return Operand::of_int(c.read_result(x));
@@ -209,13 +214,11 @@ void add_number_converters(ConverterTable& table) {
   constexpr Role kRole = Role::kBookkeeping;
   add_arithmetic(table);
   table.add_as(kRole, "sym_size", [](Call& c) {
-    const auto rank = static_cast<int>(c.layout_of(0).sizes.size());
-    return Operand::of_int(c.self().size(normalize_axis(c.integer("dim"), rank)));
+    const Shape shape = shape_in_pytorch(c);
+    return Operand::of_int(shape[normalize_axis(c.integer("dim"), static_cast<int>(shape.size()))]);
   });
-  table.add_as(kRole, "sym_numel", [](Call& c) {
-    const auto rank = static_cast<int>(c.layout_of(0).sizes.size());
-    return Operand::of_int(element_count(c.self().sizes(0, rank)));
-  });
+  table.add_as(kRole, "sym_numel",
+               [](Call& c) { return Operand::of_int(element_count(shape_in_pytorch(c))); });
   table.add("item _local_scalar_dense", item);
   table.add("is_nonzero", [](Call& c) { return computed(c.as(0, DType::kBool).reshape({})); });
 

@@ -45,6 +45,8 @@ Tensors stacked_layers(Call& c) {
   const double dropout = c.real("dropout");
   if (c.flag("train") && dropout != 0)
     refuse("with dropout it draws from PyTorch's random generator");
+  // On the CPU, the export gives an LSTM's last states one axis more than they have.
+  if (c.variant<Cell>() == Cell::kLstm) c.distrust_record();
   const Tensors initial = initial_states(c);
   const int directions = c.flag("bidirectional") ? 2 : 1;
 

@@ -58,6 +58,7 @@ Runs runs_of(Call& c, const Tensor& x) {
 }
 
 Tensors unique_results(Call& c, const Runs& runs, const Tensor& inverse) {
+  c.distrust_record();  // it gives the inverse and the counts the input's dtype
   const Tensor none = inverse.full({0}, 0);
   Tensors results = {runs.values,
                      c.flag("return_inverse") ? inverse.reshape(c.self().shape()) : none,

@@ -114,9 +114,21 @@ Tensors chunk(Call& c) {
   return split_evenly(c, axis, ceil_div(c.self().size(axis), c.size("chunks")));
 }
 
+// Where to split may also come from a tensor, whose entries are then read at run time.
+Sizes split_points(Call& c, const Size& length) {
+  if (!c.operand(1).is_tensor()) return c.sizes(1);
+  const Tensor given = c.tensor(1);
+  const Tensor size = given.scalar_size(length);
+  const Tensor points = clamp(where(given < 0, given + size, given), 0, size);
+  Sizes sizes;
+  for (int64_t i = 0; i + 1 < c.result_count(); ++i)
+    sizes.push_back(c.read_count(points.select(0, i), length));
+  return sizes;
+}
+
 Tensors split_like_numpy(Call& c, int axis) {
   const Tensor x = c.self();
-  if (c.operand(1).kind != Operand::Kind::kList) {
+  if (c.operand(1).is_number()) {
     const int64_t count = c.integer(1);
     Sizes sizes;
     for (int64_t i = 0; i < count; ++i)
@@ -125,7 +137,7 @@ Tensors split_like_numpy(Call& c, int axis) {
   }
   Tensors parts;
   Size start;
-  for (const Size& end : join(c.sizes(1), {kUnbounded})) {
+  for (const Size& end : join(split_points(c, x.size(axis)), {kUnbounded})) {
     parts.push_back(slice_between(x, axis, start, end));
     start = end;
   }

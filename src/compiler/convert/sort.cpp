@@ -67,37 +67,6 @@ Tensors mode(Call& c) {
           finish_reduction(c, indices.take_along(axis, best), {axis})};
 }
 
-Tensor interpolate_ranks(const Tensor& sorted, const Tensor& ranks, const std::string& method) {
-  const auto at = [&](ScalarFn rounding) {
-    return sorted.take_along(-1, ranks.apply(rounding).to(DType::kInt64));
-  };
-  if (method == "lower") return at(ScalarFn::kFloor);
-  if (method == "higher") return at(ScalarFn::kCeil);
-  if (method == "nearest") return at(ScalarFn::kRound);
-  const Tensor below = at(ScalarFn::kFloor);
-  const Tensor above = at(ScalarFn::kCeil);
-  const Tensor weight = method == "midpoint" ? ranks.scalar(0.5) : ranks - ranks.floor();
-  return where(weight < 0.5, below + weight * (above - below),
-               above - (above - below) * (1 - weight));
-}
-
-Tensor quantile(Call& c) {
-  const Tensor x = c.self().at_least_1d();
-  const Ints axes = reduced_axes(x, c.integers("dim"));
-  const Tensor rows = c.has("dim") ? x.unsqueeze(-1).transpose(axes[0], -1)
-                                   : x.flatten().along(x.rank(), x.rank() + 1);
-  const Tensor levels = c.as("q", x.dtype());
-  const Tensor numbers = count_numbers(rows, -1).to(x.dtype());
-  const Tensor last = x.scalar_size(rows.size(-1) - 1);
-  Tensor ranks = maximum(levels * (numbers - 1), 0);
-  if (!c.variant<bool>()) ranks = where(numbers <= last, last, ranks);
-
-  const Tensor result = finish_reduction(
-      c, interpolate_ranks(sort(rows, -1).first, ranks, c.text("interpolation", "linear")), axes);
-  if (c.self().rank() == 0) return result.reshape(levels.shape());
-  return levels.rank() == 0 ? result.squeeze(-1) : result.move_axis(-1, 0);
-}
-
 Tensor search(Call& c, Slot sequence, Slot sought) {
   const DType dtype = c.common_dtype({sequence, sought});
   Tensor sorted = c.as(sequence, dtype);
@@ -149,8 +118,6 @@ void add_sort_converters(ConverterTable& table) {
   table.add("median", median, false);
   table.add("nanmedian", median, true);
   table.add("mode", mode);
-  table.add("quantile", quantile, false);
-  table.add("nanquantile", quantile, true);
   table.add("searchsorted", [](Call& c) { return search(c, 0, 1); });
   table.add("bucketize", [](Call& c) { return search(c, 1, 0); });
   table.add("isin", is_in);

@@ -88,19 +88,6 @@ Tensors weight_norm(Call& c) {
   return {direction * (c.wide("g") / norms)};
 }
 
-Tensor covariance(Call& c, bool is_normalized) {
-  const Tensor given = c.wide(0);
-  const Tensor x = given.along(2 - given.rank(), 2);
-  const Tensor centered = x - x.mean({1});
-  const Tensor freedom = maximum(x.scalar_size(x.size(1)) - c.real("correction", 1), 0);
-  Tensor result = linear(centered, centered) / freedom;
-  if (is_normalized) {
-    const Tensor deviations = result.diagonal(0, 0, 1).sqrt();
-    result = clamp(result / deviations.unsqueeze(1) / deviations, -1, 1);
-  }
-  return x.size(0) == 1 ? result.reshape({}) : result;
-}
-
 }  // namespace
 
 Tensor vector_norm(const Tensor& x, double order, const Ints& axes) {
@@ -121,8 +108,6 @@ Tensor variance(const Tensor& x, const Tensor& mean, const Ints& axes, double co
 void add_statistics_converters(ConverterTable& table) {
   table.add("var var_mean", spread, false);
   table.add("std std_mean", spread, true);
-  table.add("cov", [](Call& c) { return covariance(c, false); });
-  table.add("corrcoef", [](Call& c) { return covariance(c, true); });
 
   table.add("linalg_vector_norm", [](Call& c) { return norm_over_dim(c, c.real("ord", 2)); });
   table.add("norm frobenius_norm", [](Call& c) { return norm_over_dim(c, c.real("p", 2)); });

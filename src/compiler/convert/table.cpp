@@ -5,6 +5,33 @@
 #include "ingot/compiler.h"
 
 namespace ingot::frontend {
+namespace {
+
+using Converters = std::map<std::string, Converter, std::less<>>;
+
+void insert(Converters& converters, std::string_view names, const Converter& converter) {
+  while (!names.empty()) {
+    const std::string name(names.substr(0, names.find(' ')));
+    names.remove_prefix(std::min(name.size() + 1, names.size()));
+    const bool has_namespace = name.find('.') != std::string::npos;
+    const bool is_new = converters.emplace(has_namespace ? name : "aten." + name, converter).second;
+    expect(is_new, "one converter for each operator");
+  }
+}
+
+ConverterMatch find_among(const Converters& converters, std::string_view family) {
+  auto found = converters.find(family);
+  if (found == converters.end()) found = converters.find(out_of_place_family(family));
+  if (found != converters.end()) return {&found->second};
+
+  constexpr std::string_view kCopy = "_copy";
+  if (!family.ends_with(kCopy)) return {};
+  found = converters.find(family.substr(0, family.size() - kCopy.size()));
+  if (found == converters.end() || found->second.role != Role::kView) return {};
+  return {&found->second, true};
+}
+
+}  // namespace
 
 std::vector<Operand> ConvertFn::operator()(Call& call) const {
   std::vector<Operand> results;
@@ -20,19 +47,23 @@ std::vector<Operand> ConvertFn::operator()(Call& call) const {
 
 ConverterTable::ConverterTable() {
   for (const auto add_family :
-       {add_activation_converters,  add_attention_converters, add_binary_converters,
-        add_convolution_converters, add_einsum_converters,    add_expert_converters,
-        add_factory_converters,     add_index_converters,     add_join_converters,
-        add_loss_converters,        add_matmul_converters,    add_norm_converters,
-        add_number_converters,      add_pad_converters,       add_pool_converters,
-        add_recurrent_converters,   add_reduction_converters, add_resize_converters,
-        add_sampling_converters,    add_scatter_converters,   add_selection_converters,
-        add_slice_converters,       add_sort_converters,      add_statistics_converters,
-        add_unary_converters,       add_view_converters}) {
+       {add_activation_converters, add_attention_converters,   add_binary_converters,
+        add_complex_converters,    add_convolution_converters, add_einsum_converters,
+        add_expert_converters,     add_factory_converters,     add_fourier_converters,
+        add_index_converters,      add_join_converters,        add_loss_converters,
+        add_matmul_converters,     add_norm_converters,        add_number_converters,
+        add_pad_converters,        add_pool_converters,        add_recurrent_converters,
+        add_reduction_converters,  add_resize_converters,      add_sampling_converters,
+        add_scatter_converters,    add_selection_converters,   add_slice_converters,
+        add_sort_converters,       add_statistics_converters,  add_unary_converters,
+        add_view_converters}) {
     add_family(*this);
   }
-  std::sort(entries_.begin(), entries_.end(),
-            [](const Converter& a, const Converter& b) { return a.family < b.family; });
+  for (const auto& [name, converter] : for_reals_) names_.push_back(name);
+  for (const auto& [name, converter] : for_complex_) {
+    if (!for_reals_.contains(name)) names_.push_back(name);
+  }
+  std::sort(names_.begin(), names_.end());
 }
 
 const ConverterTable& ConverterTable::get() {
@@ -45,27 +76,18 @@ void ConverterTable::add_view(std::string_view names, ConvertFn convert, int64_t
 }
 
 void ConverterTable::add_as(Role role, std::string_view names, ConvertFn convert, int64_t variant) {
-  while (!names.empty()) {
-    const std::string name(names.substr(0, names.find(' ')));
-    names.remove_prefix(std::min(name.size() + 1, names.size()));
-    const bool has_namespace = name.find('.') != std::string::npos;
-    entries_.push_back({has_namespace ? name : "aten." + name, convert, role, variant});
-  }
+  insert(for_reals_, names, {convert, role, variant});
 }
 
-const Converter* ConverterTable::find_exact(std::string_view family) const {
-  const auto found = std::partition_point(entries_.begin(), entries_.end(),
-                                          [&](const Converter& c) { return c.family < family; });
-  return found != entries_.end() && found->family == family ? &*found : nullptr;
+void ConverterTable::add_for_complex(Role role, std::string_view names, ConvertFn convert,
+                                     int64_t variant) {
+  insert(for_complex_, names, {convert, role, variant, true});
 }
 
-ConverterMatch ConverterTable::find(std::string_view family) const {
-  if (const Converter* converter = find_exact(family)) return {converter};
-  if (const Converter* converter = find_exact(out_of_place_family(family))) return {converter};
-  constexpr std::string_view kCopy = "_copy";
-  if (!family.ends_with(kCopy)) return {};
-  const Converter* view = find_exact(family.substr(0, family.size() - kCopy.size()));
-  return view != nullptr && view->is_view() ? ConverterMatch{view, true} : ConverterMatch{};
+ConverterMatch ConverterTable::find(std::string_view family, bool involves_complex) const {
+  const ConverterMatch match =
+      involves_complex ? find_among(for_complex_, family) : ConverterMatch();
+  return match.converter != nullptr ? match : find_among(for_reals_, family);
 }
 
 std::string out_of_place_family(std::string_view family) {
@@ -80,8 +102,8 @@ std::string out_of_place_family(std::string_view family) {
 }  // namespace ingot::frontend
 
 const char* ingot_compiler_operator(size_t index) try {
-  const auto& entries = ingot::frontend::ConverterTable::get().entries();
-  return index < entries.size() ? entries[index].family.c_str() : nullptr;
-} catch (const std::bad_alloc&) {
+  const std::vector<std::string>& names = ingot::frontend::ConverterTable::get().names();
+  return index < names.size() ? names[index].c_str() : nullptr;
+} catch (const std::exception&) {
   return nullptr;
 }

@@ -1,6 +1,7 @@
 // The one table of converters. Each family of operators has a file that adds its own.
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,18 +34,16 @@ class ConvertFn {
 
 enum class Role : uint8_t {
   kCompute,
-  kView,         // its results alias its first argument, or that list's items in turn
-  kComplexView,  // the same, and it understands complex tensors
-  kBookkeeping,  // sizes and checks: never left to PyTorch, and not counted as an operator
+  kView,           // its results alias its first argument, or that list's items in turn
+  kEntangledCopy,  // a view in PyTorch that the IR's views cannot express
+  kBookkeeping,    // sizes and checks: never left to PyTorch, and not counted as an operator
 };
 
 struct Converter {
-  std::string family;  // "aten.add"
   ConvertFn convert;
   Role role = Role::kCompute;
   int64_t variant = 0;
-
-  bool is_view() const { return role == Role::kView || role == Role::kComplexView; }
+  bool takes_complex = false;
 };
 
 // Also covers the forms that differ only in where the result goes.
@@ -57,8 +56,8 @@ class ConverterTable {
  public:
   static const ConverterTable& get();
 
-  ConverterMatch find(std::string_view family) const;
-  const std::vector<Converter>& entries() const { return entries_; }  // sorted
+  ConverterMatch find(std::string_view family, bool involves_complex) const;
+  const std::vector<std::string>& names() const { return names_; }  // sorted
 
   // `names` is separated by spaces, and a name with no namespace is ATen's.
   template <typename Variant = int>
@@ -67,12 +66,15 @@ class ConverterTable {
   }
   void add_view(std::string_view names, ConvertFn convert, int64_t variant = 0);
   void add_as(Role role, std::string_view names, ConvertFn convert, int64_t variant = 0);
+  // For calls with a complex argument or result.
+  void add_for_complex(Role role, std::string_view names, ConvertFn convert, int64_t variant = 0);
 
  private:
   ConverterTable();
-  const Converter* find_exact(std::string_view family) const;
 
-  std::vector<Converter> entries_;
+  std::map<std::string, Converter, std::less<>> for_reals_;
+  std::map<std::string, Converter, std::less<>> for_complex_;
+  std::vector<std::string> names_;
 };
 
 // "aten.add" for "aten.add_", and "aten.__or__" for "aten.__ior__". Any other is left as it is.
@@ -81,10 +83,12 @@ std::string out_of_place_family(std::string_view family);
 void add_activation_converters(ConverterTable& table);
 void add_attention_converters(ConverterTable& table);
 void add_binary_converters(ConverterTable& table);
+void add_complex_converters(ConverterTable& table);
 void add_convolution_converters(ConverterTable& table);
 void add_einsum_converters(ConverterTable& table);
 void add_expert_converters(ConverterTable& table);
 void add_factory_converters(ConverterTable& table);
+void add_fourier_converters(ConverterTable& table);
 void add_index_converters(ConverterTable& table);
 void add_join_converters(ConverterTable& table);
 void add_loss_converters(ConverterTable& table);

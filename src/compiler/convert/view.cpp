@@ -54,12 +54,12 @@ Tensor squeeze(Call& c) {
   const Tensor x = c.self().at_least_1d();
   Ints axes = c.has("dim") ? c.integers("dim") : identity_order(x.rank());
   for (int64_t& axis : axes) axis = x.axis(axis);
-  const Ints example = c.layout_of(0).sizes;
+
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Size& size = x.size(axis);
     const bool is_named = std::count(axes.begin(), axes.end(), axis) > 0;
-    if (is_named && (size == 1 || example[axis] == 1)) continue;
+    if (is_named && c.symbols().example(size) == 1) continue;
     if (is_named) {
       c.builder().require_at_least_zero(
           -is_equal(size, 1),
@@ -196,11 +196,6 @@ Tensor as_strided_scatter(Call& c) {
       .permute(inverse_permutation(order));
 }
 
-Tensor complex_part(Call& c) {
-  const bool is_complex = c.operand(0).meta->dtype.is_complex;
-  return is_complex ? c.self().select(-1, c.variant<int>()) : c.self();
-}
-
 void add_reshapes(ConverterTable& table) {
   table.add_view("view _unsafe_view", view);
   table.add_view("reshape _reshape_alias", reshape);
@@ -246,14 +241,11 @@ void add_view_converters(ConverterTable& table) {
   add_reorderings(table);
   const auto same = [](Call& c) { return c.self(); };
   table.add_view(
-      "alias detach lift lift_fresh positive conj conj_physical resolve_conj resolve_neg", same);
+      "alias detach lift lift_fresh positive conj conj_physical resolve_conj resolve_neg real",
+      same);
   table.add_view("to type_as contiguous", convert_tensor);
   table.add("_to_copy prims.convert_element_type", convert_tensor);
   table.add("clone _lazy_clone", same);
-
-  table.add_as(Role::kComplexView, "view_as_real view_as_complex", same);
-  table.add_as(Role::kComplexView, "real", complex_part, 0);
-  table.add_as(Role::kComplexView, "imag", complex_part, 1);
 }
 
 }  // namespace ingot::frontend

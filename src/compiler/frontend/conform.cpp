@@ -1,5 +1,7 @@
 #include "compiler/frontend/conform.h"
 
+#include <algorithm>
+
 #include "compiler/error.h"
 
 namespace ingot::frontend {
@@ -43,6 +45,16 @@ Value conform_tensor(Builder& builder, Symbols& symbols, Value value, const Tens
   return assume_shape(builder, value, shape, "a size and what the export assumed about it");
 }
 
+bool differs(Value value, const TensorMeta& meta, Symbols& symbols) {
+  if (value.dtype() != meta.dtype.stored) return true;
+  if (value.rank() != meta.sizes.size()) return !meta.sizes.empty() || value.shape() != Shape{1};
+  for (int axis = 0; axis < value.rank(); ++axis) {
+    const auto recorded = symbols.find(meta.sizes[axis]);
+    if (recorded && !may_be_equal(value.size(axis), *recorded, symbols)) return true;
+  }
+  return false;
+}
+
 bool has_kind_of(const Operand& result, const Argument& recorded) {
   switch (recorded.kind) {
     case Argument::Kind::kTensor: return result.is_tensor();
@@ -56,7 +68,7 @@ void bind_new_symbols(Symbols& symbols, const SourceGraph& graph, const Argument
                       const Operand& result) {
   if (result.is_tensor()) {
     const std::vector<SourceSize>& sizes = graph.meta(recorded.text).sizes;
-    for (int axis = 0; axis < sizes.size(); ++axis) {
+    for (int axis = 0; axis < std::min<int>(sizes.size(), result.value.rank()); ++axis) {
       symbols.bind_if_new(sizes[axis], result.value.size(axis));
     }
   } else if (result.kind == Operand::Kind::kInt && graph.sizes.contains(recorded.text)) {
@@ -76,7 +88,7 @@ Value assume_shape(Builder& builder, Value value, const Shape& shape, const char
 }
 
 void conform(Builder& builder, Symbols& symbols, const SourceGraph& graph, const SourceNode& node,
-             std::vector<Operand>& results) {
+             std::vector<Operand>& results, std::unordered_set<const TensorMeta*>* distrusted) {
   results.resize(node.results.size());
   for (size_t i = 0; i < results.size(); ++i) {
     const Argument& recorded = node.results[i];
@@ -87,8 +99,12 @@ void conform(Builder& builder, Symbols& symbols, const SourceGraph& graph, const
     } else if (!has_kind_of(results[i], recorded)) {
       refuse("its converter does not give result {}", i);
     } else if (results[i].is_tensor()) {
-      results[i].value =
-          conform_tensor(builder, symbols, results[i].value, graph.meta(recorded.text));
+      const TensorMeta& meta = graph.meta(recorded.text);
+      if (distrusted != nullptr && differs(results[i].value, meta, symbols)) {
+        distrusted->insert(&meta);
+      } else {
+        results[i].value = conform_tensor(builder, symbols, results[i].value, meta);
+      }
     }
   }
   for (size_t i = 0; i < results.size(); ++i) {

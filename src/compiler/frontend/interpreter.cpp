@@ -17,7 +17,7 @@ class CallSite {
         builder_(scope.builder),
         symbols_(scope.variant.symbols),
         node_(node),
-        match_(ConverterTable::get().find(node.family)),
+        match_(find_converter(scope.graph, node)),
         effects_(effects_of(scope.variant.source, node)) {
     for (const NamedArgument& argument : node.arguments) {
       arguments_.push_back(scope.resolve(argument.value));
@@ -43,13 +43,14 @@ class CallSite {
   }
 
  private:
-  bool is_view() const {
-    return match_.converter != nullptr && match_.converter->is_view() && !match_.is_copy_of_view;
+  bool has_role(Role role) const {
+    return match_.converter != nullptr && match_.converter->role == role;
   }
+  bool is_view() const { return has_role(Role::kView) && !match_.is_copy_of_view; }
 
   // Python's own functions, which have no overloads, only ever work on numbers here.
   bool is_bookkeeping() const {
-    if (match_.converter != nullptr) return match_.converter->role == Role::kBookkeeping;
+    if (match_.converter != nullptr) return has_role(Role::kBookkeeping);
     return node_.family.starts_with("aten.sym_") ||
            (node_.family == node_.target && !node_.family.starts_with("higher_order."));
   }
@@ -74,8 +75,23 @@ class CallSite {
     const auto recorded =
         node_.results.size() == 1 ? sizes.find(node_.results[0].text) : sizes.end();
     const auto size = recorded != sizes.end() ? symbols_.find(recorded->second) : std::nullopt;
-    if (!size) refuse("{}", refusal->reason);
-    scope_.bind_fresh(node_.results[0], Operand::of_int(*size));
+    if (size) {
+      scope_.bind_fresh(node_.results[0], Operand::of_int(*size));
+    } else if (concerns_eager_memory()) {
+      for (const Argument& result : node_.results)
+        scope_.bind(result, {.number = {Operand::Kind::kOther}});
+    } else {
+      refuse("{}", refusal->reason);
+    }
+  }
+
+  // The export asserts things about strides and offsets that depend on data. They have no value
+  // here, so those assertions lapse, and any other use is refused.
+  bool concerns_eager_memory() const {
+    return node_.family == "aten.sym_stride" || node_.family == "aten.sym_storage_offset" ||
+           std::any_of(arguments_.begin(), arguments_.end(), [](const Operand& argument) {
+             return argument.source->is_number_name() && !argument.is_number();
+           });
   }
 
   std::optional<Fallback> run_converter() {
@@ -101,7 +117,7 @@ class CallSite {
       is_copy_ = call.is_copy();
       check_ranks(node_count);
       fit_destinations();
-      conform(builder_, symbols_, scope_.graph, node_, outcome_.results);
+      conform_results(call.distrusts_record() || has_distrusted(arguments_));
       return std::nullopt;
     } catch (const CompileError& error) {
       if (error.code() != INGOT_UNSUPPORTED && error.code() != INGOT_INTERNAL) throw;
@@ -109,6 +125,17 @@ class CallSite {
       graph.guards.resize(guard_count);
       return Fallback{error.what()};
     }
+  }
+
+  bool has_distrusted(const std::vector<Operand>& operands) const {
+    return std::any_of(operands.begin(), operands.end(), [&](const Operand& operand) {
+      return scope_.variant.distrusted.contains(operand.meta) || has_distrusted(operand.items);
+    });
+  }
+
+  void conform_results(bool is_distrusted) {
+    conform(builder_, symbols_, scope_.graph, node_, outcome_.results,
+            is_distrusted ? &scope_.variant.distrusted : nullptr);
   }
 
   std::vector<Operand> arguments_for_converter(bool cast_inputs) {
@@ -160,6 +187,7 @@ class CallSite {
   void bind_converted() {
     if (!is_view()) {
       bind_outcome();
+      if (has_role(Role::kEntangledCopy)) entangle_results();
       return;
     }
     const Argument& first = node_.arguments.at(0).value;
@@ -217,18 +245,20 @@ class CallSite {
     if (changes_shape && is_converted_view) return;
     try {
       if (changes_shape) refuse("it changes a tensor's shape in place");
+      if (has_distrusted(arguments_)) refuse("the export has recorded its argument's type wrongly");
       outcome_ =
           add_host_call(builder_, symbols_, scope_.graph, node_, arguments_for_host(), effects_);
     } catch (const CompileError& error) {
       if (error.code() != INGOT_UNSUPPORTED) throw;
       refuse("{}, and it cannot be left to PyTorch because {}", fallback.reason, error.what());
     }
+    if (outcome_.is_misrecorded) conform_results(true);
     if (is_converted_view) {
       adopt_view_results();
       return;
     }
     bind_outcome();
-    if (is_view() || effects_.may_alias) entangle_results();
+    if (is_view() || has_role(Role::kEntangledCopy) || effects_.may_alias) entangle_results();
   }
 
   std::vector<Operand> arguments_for_host() {

@@ -18,6 +18,8 @@ struct VariantState {
   Requests& requests;
   Symbols symbols;
   std::vector<Placement> placements;
+  // Records known to be wrong, and so to prove nothing about what is computed from their tensors.
+  std::unordered_set<const TensorMeta*> distrusted;
 };
 
 struct Binding {

@@ -12,7 +12,6 @@ bool is_among(std::string_view name, const std::string_view (&names)[kCount]) {
   return std::find(names, names + kCount, name) != names + kCount;
 }
 
-constexpr std::string_view kViewsWithNoConverter[] = {"aten._conj", "aten._neg_view"};
 constexpr std::string_view kResultNames[] = {
     "values", "indices", "min", "max", "min_values", "max_values", "min_indices", "max_indices"};
 constexpr std::string_view kStrideReaders[] = {"aten.as_strided",         "aten.as_strided_copy",
@@ -65,7 +64,7 @@ void guess_custom_writes(const SourceNode& node, Effects& effects) {
 Effects effects_of(const SourceProgram& source, const SourceNode& node) {
   Effects effects;
   effects.may_alias =
-      source.view_operators.contains(node.target) || is_among(node.family, kViewsWithNoConverter);
+      source.view_operators.contains(node.target) || node.family == "aten._neg_view";
   const auto schema = source.written_arguments.find(node.target);
   if (node.family.starts_with("aten.")) {
     add_aten_writes(node, effects);

@@ -27,6 +27,7 @@ struct Encoder {
           {{"tensor", add_input(operand.value)}, {"as", json_foreign_dtype(operand.meta->dtype)}});
     }
     if (!operand.source->is_number_name()) return json_literal(*operand.source);
+    if (!operand.is_number()) refuse("it takes a stride or an offset that depends on data");
     if (operand.value) return json_object({{"item", add_input(operand.value)}});
     if (operand.kind == Operand::Kind::kFloat) {
       return json_literal({.kind = Argument::Kind::kFloat, .real = operand.real});
@@ -83,6 +84,18 @@ TensorType result_type(const Argument& result, const SourceGraph& graph, Symbols
   return type;
 }
 
+// The export describes the later results of a few operators wrongly.
+void correct_types(const SourceNode& node, const std::vector<Operand>& arguments,
+                   std::vector<TensorType>& types) {
+  for (size_t i = 1; i < types.size(); ++i) {
+    if (node.family.starts_with("aten.unique") || node.family.starts_with("aten._unique")) {
+      types[i].dtype = DType::kInt64;
+    } else if (node.target == "aten.lstm.input") {
+      types[i] = arguments.at(1).items.at(i - 1).value.type();
+    }
+  }
+}
+
 Operand result_operand(Builder& builder, Symbols& symbols, const SourceGraph& graph,
                        const Argument& result, Value value) {
   if (result.kind == Argument::Kind::kTensor) return Operand::of_tensor(value);
@@ -110,6 +123,9 @@ Outcome add_host_call(Builder& builder, Symbols& symbols, const SourceGraph& gra
   for (const Argument& result : node.results) {
     if (result.is_name()) call.results.push_back(result_type(result, graph, symbols));
   }
+  const std::vector<TensorType> recorded = call.results;
+  correct_types(node, arguments, call.results);
+  const bool was_corrected = recorded != call.results;
   // An `out` tensor may be resized, so its new shape is the result's.
   const bool gives_destinations =
       effects.side_writes.empty() && call.results.size() == encoder.written.size();
@@ -119,7 +135,7 @@ Outcome add_host_call(Builder& builder, Symbols& symbols, const SourceGraph& gra
   }
   const Node& added = builder.add(std::move(call));
 
-  Outcome outcome;
+  Outcome outcome = {.is_misrecorded = was_corrected};
   int next = 0;
   for (const Argument& result : node.results) {
     outcome.results.push_back(

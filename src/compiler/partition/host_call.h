@@ -15,6 +15,7 @@ namespace ingot::frontend {
 struct Outcome {
   std::vector<Operand> results;                           // one for each of the node's
   std::vector<std::pair<const Argument*, Value>> writes;  // new contents for tensor arguments
+  bool is_misrecorded = false;  // the export's record of the results differs
 };
 
 Outcome add_host_call(Builder& builder, Symbols& symbols, const SourceGraph& graph,

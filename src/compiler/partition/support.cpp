@@ -19,10 +19,20 @@ const char* foreign_dtype(const SourceGraph& graph, const Argument& argument, bo
   for (const Argument& item : argument.items) {
     if (const char* name = foreign_dtype(graph, item, takes_complex)) return name;
   }
-  if (argument.kind == Argument::Kind::kComplex) return "complex";
+  if (argument.kind == Argument::Kind::kComplex && !takes_complex) return "complex";
   if (argument.kind != Argument::Kind::kTensor) return nullptr;
   const SourceDType& dtype = graph.meta(argument.text).dtype;
   return takes_complex && dtype.is_complex ? nullptr : dtype.foreign;
+}
+
+const char* foreign_dtype(const SourceGraph& graph, const SourceNode& node, bool takes_complex) {
+  for (const NamedArgument& argument : node.arguments) {
+    if (const char* name = foreign_dtype(graph, argument.value, takes_complex)) return name;
+  }
+  for (const Argument& result : node.results) {
+    if (const char* name = foreign_dtype(graph, result, takes_complex)) return name;
+  }
+  return nullptr;
 }
 
 // "aten::add.Tensor" and "torch.ops.aten.add.Tensor" are both "aten.add.Tensor".
@@ -48,6 +58,10 @@ bool names_module(const std::string& name, const ModuleFrame& frame) {
 
 }  // namespace
 
+ConverterMatch find_converter(const SourceGraph& graph, const SourceNode& node) {
+  return ConverterTable::get().find(node.family, foreign_dtype(graph, node, false) != nullptr);
+}
+
 std::optional<Fallback> find_obstacle(const SourceGraph& graph, const SourceNode& node,
                                       const Converter* converter) {
   if (converter == nullptr) {
@@ -55,17 +69,10 @@ std::optional<Fallback> find_obstacle(const SourceGraph& graph, const SourceNode
                                       out_of_place_family(node.family)) > 0;
     return Fallback{is_random ? "it draws from PyTorch's random generator" : "it has no converter"};
   }
-  const bool takes_complex =
-      converter->role == Role::kComplexView || converter->role == Role::kBookkeeping;
-  const char* dtype = nullptr;
-  for (const NamedArgument& argument : node.arguments) {
-    if (dtype == nullptr) dtype = foreign_dtype(graph, argument.value, takes_complex);
-  }
-  for (const Argument& result : node.results) {
-    if (dtype == nullptr) dtype = foreign_dtype(graph, result, takes_complex);
-  }
+  const bool takes_complex = converter->takes_complex || converter->role == Role::kBookkeeping;
+  const char* dtype = foreign_dtype(graph, node, takes_complex);
   if (dtype == nullptr) return std::nullopt;
-  return Fallback{fmt::format("Ingot does not compute in {}", dtype)};
+  return Fallback{fmt::format("its converter does not take {}", dtype)};
 }
 
 Requests::Requests(const CompileOptions& options) : min_block_size_(options.min_block_size) {

@@ -23,6 +23,8 @@ struct Placement {
   std::optional<Fallback> fallback;
 };
 
+ConverterMatch find_converter(const SourceGraph& graph, const SourceNode& node);
+
 // Why the converter cannot even be tried. One that is tried may still refuse, with its own reason.
 std::optional<Fallback> find_obstacle(const SourceGraph& graph, const SourceNode& node,
                                       const Converter* converter);
