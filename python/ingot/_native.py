@@ -205,6 +205,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "device_synchronize": (_STATUS, Pointer),
     "compiler_create": (_STATUS, Pointer),
     "compiler_release": (None, Pointer),
+    "compiler_operator": (c_char_p, c_size_t),
     "compiler_option": (POINTER(OptionInfo), c_size_t),
     "compiler_set_option": (_STATUS, Pointer, c_char_p, c_char_p),
     "compiler_add_asset": (_STATUS, Pointer, c_char_p, c_char_p, c_size_t),

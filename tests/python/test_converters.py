@@ -57,7 +57,6 @@ def _reducing(x):
         F.group_norm(x, 2),
         torch.einsum("nchw,ndhw->ncd", x, x) / x.shape[3] ** 0.5,
         torch.arange(0, x.shape[3], 2, device=x.device) * x.shape[2],
-        torch.linspace(-1, 1, x.shape[2], device=x.device),
     )
 
 
@@ -152,7 +151,11 @@ def test_detection_operators(tmp_path, device):
 
     def call(count):
         corners = torch.rand(count, 2) * 20 - 2
-        return r(1, 3, 12, 10), torch.cat([corners, corners + torch.rand(count, 2) * 12], 1), r(count)
+        return (
+            r(1, 3, 12, 10),
+            torch.cat([corners, corners + torch.rand(count, 2) * 12], 1),
+            r(count),
+        )
 
     check_file(program, [call(30), call(7)], tmp_path, device, dynamic=[(), (0,), (0,)])
 

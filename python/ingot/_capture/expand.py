@@ -62,6 +62,8 @@ def decompose(node: Any) -> fx.GraphModule | None:
         return None
     if torch.Tag.nondeterministic_seeded in target.tags:
         return None  # it would draw other numbers than PyTorch's kernel does
+    if "upsample" in str(target) and not node.meta["val"].is_floating_point():
+        return None  # it would round otherwise than PyTorch's kernel does
     for function in (target.decompose, decomposition_table.get(target)):
         try:
             expansion = _expand(node, function, keep_composites=False) if function else None

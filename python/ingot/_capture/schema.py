@@ -19,7 +19,7 @@ _SCALAR_TYPES = {
     **{"uint8": 1, "int8": 2, "int16": 3, "int32": 4, "int64": 5, "float16": 6, "float32": 7},
     **{"float64": 8, "complex32": 9, "complex64": 10, "complex128": 11, "bool": 12, "bfloat16": 13},
     **{"uint16": 28, "float8_e4m3fn": 29, "float8_e5m2": 30, "float8_e4m3fnuz": 31},
-    "float8_e5m2fnuz": 32,
+    **{"float8_e5m2fnuz": 32, "float8_e8m0fnu": 33, "uint32": 34, "uint64": 35},
 }
 _MEMORY_FORMATS = (
     None,
@@ -129,6 +129,10 @@ def list_argument(items: list[Any], formal: str) -> Json:
         if kinds <= {kind, f"sym_{kind}"}:
             mixed = [x.reference() if isinstance(x, Name) else constant_argument(x) for x in items]
             return {f"as_sym_{plural}": mixed}
-    raise UnsupportedError(
-        f"the graph passes a list of {' and '.join(sorted(kinds))} to an operator"
-    )
+    # The schema has no list of mixed kinds, which a loop's operands may be.
+    return {
+        "as_arguments": [
+            {f"as_{x.kind}": x.reference()} if isinstance(x, Name) else constant_argument(x)
+            for x in items
+        ]
+    }

@@ -149,6 +149,16 @@ Tensor embedding(Call& c) {
   return c.tensor("weight").gather({c.tensor("indices")});
 }
 
+// Scales down the rows that are looked up and are too long.
+Tensor embedding_renorm(Call& c) {
+  const Tensor indices = c.tensor("indices").flatten();
+  const Tensor rows = c.self().gather({indices}, true).widened();
+  const Tensor norms = vector_norm(rows, c.real("norm_type"), {1});
+  const double limit = c.real("max_norm");
+  const Tensor scaled = rows * where(norms > limit, limit / (norms + 1e-7), 1);
+  return c.self().scatter({indices}, scaled.to(c.self().dtype()), Reduction::kNone, true);
+}
+
 // Entries that belong to no bag go to a spare one at the end.
 Tensors embedding_bag(Call& c) {
   constexpr int64_t kMean = 1;
@@ -193,6 +203,7 @@ void add_index_converters(ConverterTable& table) {
   table.add("index_select", index_select);
   table.add("take", [](Call& c) { return c.self().flatten().gather({c.tensor("index")}, true); });
   table.add("embedding", embedding);
+  table.add("embedding_renorm", embedding_renorm);
   table.add("embedding_bag", embedding_bag, true);
   table.add("_embedding_bag _embedding_bag_forward_only", embedding_bag, false);
 }

@@ -19,6 +19,7 @@ Tensor total(const Tensor& x) {
 }
 
 Tensor reduced(Call& c, const Tensor& losses) {
+  if (!is_float(c.self().dtype())) refuse("Ingot computes losses of floats only");
   if (reduction_of(c) == LossReduction::kNone) return losses;
   return reduction_of(c) == LossReduction::kSum ? total(losses)
                                                 : losses.flatten().mean({0}).reshape({});

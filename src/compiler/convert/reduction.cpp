@@ -127,6 +127,7 @@ Tensor trapezoid_strips(Call& c, int axis) {
 }
 
 Tensor trapezoid(Call& c) {
+  if (!is_float(c.self().dtype())) refuse("Ingot integrates floats only");
   const int axis = c.self().axis(c.integer("dim", -1));
   const Tensor strips = trapezoid_strips(c, axis);
   return c.variant<bool>() ? strips.scan(Reduction::kSum, axis) : strips.sum({axis}).squeeze(axis);

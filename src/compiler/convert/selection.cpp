@@ -83,7 +83,9 @@ Tensor bincount(Call& c) {
   const Tensor x = c.as(0, DType::kInt64);
   const Tensor largest = maximum(x.reduce(Reduction::kMax, {0}), -1);
   const Size bins = c.read_count(maximum(largest + 1, c.real("minlength", 0)));
-  const Tensor weights = c.has("weights") ? c.as("weights", c.result_dtype()) : x.scalar(1);
+  c.distrust_record();  // it gives the result the input's dtype
+  Tensor weights = c.has("weights") ? c.tensor("weights") : x.scalar(1);
+  if (c.has("weights") && weights.dtype() != DType::kFloat32) weights = weights.to(DType::kFloat64);
   return weights.full({bins}, 0).scatter({x}, weights, Reduction::kSum);
 }
 

@@ -118,6 +118,7 @@ void add_statistics_converters(ConverterTable& table) {
   table.add("dist",
             [](Call& c) { return distance((c.wide(0) - c.wide(1)).flatten(), c.real("p", 2)); });
   table.add("pairwise_distance", [](Call& c) {
+    if (!is_float(c.common_dtype({0, 1}))) refuse("Ingot measures distances between floats only");
     const Tensor gaps = (c.wide(0) - c.wide(1) + c.real("eps", 1e-6)).at_least_1d();
     const Ints last = {gaps.rank() - 1};
     return finish_reduction(c, vector_norm(gaps, c.real("p", 2), last), last);

@@ -89,7 +89,7 @@ Argument read_tagged(const std::string& tag, const Json& value) {
   }
   if (tag == "as_float") return read_float(value);
   if (tag == "as_string") return {.kind = Kind::kString, .text = text_of(value)};
-  if (tag == "as_optional_tensor") return read_argument(value);
+  if (tag == "as_optional_tensor" || tag == "as_argument") return read_argument(value);
   if (tag == "as_sym_int" || tag == "as_sym_float" || tag == "as_sym_bool") {
     if (!value.contains("as_name")) return read_argument(value);
     const Kind kind = tag == "as_sym_int"     ? Kind::kSymInt

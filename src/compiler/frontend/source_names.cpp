@@ -45,6 +45,9 @@ SourceDType dtype_numbered(int number) {
     case 30: return {DType::kInt8, "float8_e5m2"};
     case 31: return {DType::kInt8, "float8_e4m3fnuz"};
     case 32: return {DType::kInt8, "float8_e5m2fnuz"};
+    case 33: return {DType::kInt8, "float8_e8m0fnu"};
+    case 34: return {DType::kInt32, "uint32"};
+    case 35: return {DType::kInt64, "uint64"};
     default:
       refuse("the program uses PyTorch's dtype number {}, which Ingot does not know", number);
   }

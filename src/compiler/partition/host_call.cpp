@@ -84,12 +84,27 @@ TensorType result_type(const Argument& result, const SourceGraph& graph, Symbols
   return type;
 }
 
-// The export describes the later results of a few operators wrongly.
-void correct_types(const SourceNode& node, const std::vector<Operand>& arguments,
+// The export describes the results of a few operators wrongly.
+void correct_types(const SourceGraph& graph, const SourceNode& node,
+                   const std::vector<Operand>& arguments, Symbols& symbols,
                    std::vector<TensorType>& types) {
+  if (node.family == "aten.bincount") {
+    const bool has_weights = arguments.size() > 1 && arguments[1].is_tensor();
+    const bool is_single = has_weights && arguments[1].value.dtype() == DType::kFloat32;
+    types.at(0).dtype = is_single ? DType::kFloat32 : has_weights ? DType::kFloat64 : DType::kInt64;
+  }
+  const bool is_unique =
+      node.family.starts_with("aten.unique") || node.family.starts_with("aten._unique");
+  // With dim=-1, the input's whole shape is appended to the right one.
+  if (is_unique && types.at(0).shape.size() > 1)
+    types[0].shape.resize(arguments.at(0).value.rank());
   for (size_t i = 1; i < types.size(); ++i) {
-    if (node.family.starts_with("aten.unique") || node.family.starts_with("aten._unique")) {
+    if (is_unique) {
       types[i].dtype = DType::kInt64;
+      // What was not asked for is empty on some devices and not on others.
+      if (types[i].shape.size() == 1 && !graph.used.contains(node.results[i].text)) {
+        types[i].shape[0] = symbols.define({0, kUnbounded}, 0);
+      }
     } else if (node.target == "aten.lstm.input") {
       types[i] = arguments.at(1).items.at(i - 1).value.type();
     }
@@ -124,7 +139,7 @@ Outcome add_host_call(Builder& builder, Symbols& symbols, const SourceGraph& gra
     if (result.is_name()) call.results.push_back(result_type(result, graph, symbols));
   }
   const std::vector<TensorType> recorded = call.results;
-  correct_types(node, arguments, call.results);
+  correct_types(graph, node, arguments, symbols, call.results);
   const bool was_corrected = recorded != call.results;
   // An `out` tensor may be resized, so its new shape is the result's.
   const bool gives_destinations =
