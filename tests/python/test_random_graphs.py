@@ -6,12 +6,11 @@ only if eager PyTorch runs it at every size.
 
 import random
 
+import ingot
 import pytest
 import torch
 import torch.nn.functional as F
 from helpers import Fn, assert_close, dynamic, fresh
-
-import ingot
 
 LINES = 30
 QUICK_SEEDS = 16

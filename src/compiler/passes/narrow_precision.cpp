@@ -26,6 +26,7 @@ enum class Kind : uint8_t {
 
 constexpr double kSmallestNormalFloat16 = 0x1p-14;
 constexpr double kLargestSafeFactor = 256;
+constexpr double kAbsorbingMask = -1e8;
 constexpr int64_t kMaxCoordinates = 4;  // products over this few elements are geometry, not layers
 constexpr int64_t kMinTableElements = 1 << 14;
 constexpr int64_t kMaxScannedElements = 1 << 20;
@@ -189,7 +190,12 @@ class Narrower {
       }
     }
     const Kind greatest = greatest_kind(node.inputs);
-    if (greatest == Kind::kHalf) return could_leave_range(node) ? Kind::kWide : Kind::kHalf;
+    if (greatest == Kind::kHalf) {
+      // A last scaling, such as back to the data's own units, may give anything.
+      const bool is_only_returned = b_.original_uses().of(b_.original().result()).empty();
+      if (is_only_returned && is_any_of(result, {kMul, kDiv})) return Kind::kFloat;
+      return could_leave_range(node) ? Kind::kWide : Kind::kHalf;
+    }
     const bool shrinks = is_bounded(result) ||
                          is_any_of(result, {kSqrt, kRsqrt, kLog, kLog1p, kLog2, kLog10}) ||
                          (is(result, kDiv) && kind(node.inputs[1]) >= Kind::kWide);
@@ -234,6 +240,18 @@ class Narrower {
     return is(map.result(), kAdd) && is_constant_operand(b_, x);
   }
 
+  // In float32 a huge mask absorbs the scores, so a query with every key masked weighs them evenly.
+  // A clamped mask does not, but a query of zeros has the same effect. That is worth a step only
+  // where queries are masked one by one, as in a causal model's left padding.
+  Value evened_query(const Node& attention, Value query) {
+    if (attention.inputs.size() < 4 || half_ != DType::kFloat16) return query;
+    const Value mask = attention.inputs[3];
+    if (kind(mask) != Kind::kHuge || compact_shape(mask)[2] == 1) return query;
+    const Value peak = b_.reduce(compact(b_, mask), Reduction::kMax, {3});
+    const Value absorbs = b_.apply(kLess, {peak, b_.scalar(kAbsorbingMask, DType::kFloat32)});
+    return b_.apply(kSelect, {absorbs, b_.scalar(0, half_), query});
+  }
+
   Value in_half(const Node& node) {
     const bool is_map = node.op == Op::kMap;
     const std::optional<ScalarFn> fn = function_of(node.result());
@@ -246,6 +264,7 @@ class Narrower {
       const bool may_be_mask = is_map ? !literal_value(x) : inputs.size() == 3;
       inputs.push_back(narrowed(x, may_be_mask));
     }
+    if (node.op == Op::kAttention) inputs[0] = evened_query(node, inputs[0]);
     if (fn) return fn == kCast ? inputs[0] : b_.apply(*fn, std::move(inputs));
     return b_.add(node.op, std::move(inputs), {half_, node.results[0].shape}, node.attributes);
   }

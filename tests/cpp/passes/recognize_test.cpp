@@ -116,9 +116,9 @@ class HalfPrecision : public PassTest {
 
 TEST_F(HalfPrecision, CastsOnlyAtTheEdges) {
   const Value x = b.apply(kRelu, {linear(input({4, 16}), 16)});
-  output(add(x, linear(x, 16)));
+  output(linear(add(x, linear(x, 16)), 8));
   const Graph result = optimized(2e-3);
-  EXPECT_EQ(work_of(result), "cast matmul add relu matmul add add cast");
+  EXPECT_EQ(work_of(result), "cast matmul add relu matmul add add matmul add cast");
   EXPECT_EQ(result.outputs[0].value.dtype(), DType::kFloat32);
 }
 
@@ -137,6 +137,14 @@ TEST_F(HalfPrecision, KeepsALargeMaskFinite) {
   const Graph result = optimized(1e-2);
   EXPECT_EQ(only(result, Op::kAttention).inputs[3].dtype(), DType::kFloat16);
   EXPECT_EQ(only(result, Op::kSoftmax).inputs[0].dtype(), DType::kFloat32);
+}
+
+TEST_F(HalfPrecision, AQueryWithEveryKeyMaskedStaysEven) {
+  const Value x = b.reshape(linear(input({2, 8}), 8), {1, 1, 2, 8});
+  const float hidden[] = {1, 1, 0, 1};
+  const Value mask = b.apply(kMul, input(copy_constant(DType::kFloat32, {2, 2}, hidden)), -3e38);
+  output(b.attention(x, x, x, mask, 1, false));
+  EXPECT_EQ(only(optimized(2e-3), Op::kAttention).results[0].dtype, DType::kFloat16);
 }
 
 TEST_F(HalfPrecision, KeepsIndexArithmeticExact) {
