@@ -10,14 +10,14 @@ def image(size, batch=1):
     return torch.randn(batch, 3, size, size)
 
 
-def tokens(length=12):
-    return torch.randint(3, 90, (2, length))
+def tokens(batch, length):
+    return torch.randint(3, 90, (batch, length))
 
 
-def padded_text():
-    mask = torch.ones(2, 12, dtype=torch.int64)
-    mask[1, 8:] = 0
-    return {"input_ids": tokens(), "attention_mask": mask}
+def padded_text(batch=2, length=12):
+    mask = torch.ones(batch, length, dtype=torch.int64)
+    mask[1:, length * 2 // 3 :] = 0
+    return {"input_ids": tokens(batch, length), "attention_mask": mask}
 
 
 def from_timm(name, size=64, **options):
@@ -119,7 +119,7 @@ VISION = {**LAYERS, "image_size": 32, "patch_size": 8}
 
 
 def text_pair():
-    return {**padded_text(), "decoder_input_ids": tokens(5)}
+    return {**padded_text(), "decoder_input_ids": tokens(2, 5)}
 
 
 def pixels():
@@ -159,7 +159,7 @@ TRANSFORMERS = {
         "max_source_positions": 20,
         "inputs": lambda: {
             "input_features": torch.randn(2, 80, 40),
-            "decoder_input_ids": tokens(5),
+            "decoder_input_ids": tokens(2, 5),
         },
     },
     "Wav2Vec2ForCTC": {

@@ -8,9 +8,19 @@ import ingot
 import numpy as np
 import pytest
 import torch
-from helpers import error, fresh
+from helpers import dynamic, error, fresh
 
 QUICK = {"test_efficientnet_gn", "test_vit", "squeezenet1_1", "LlamaForCausalLM"}
+TEXT_MODELS = [
+    "BertModel",
+    "DebertaV2Model",
+    "ModernBertModel",
+    "GPT2LMHeadModel",
+    "BloomForCausalLM",
+    "LlamaForCausalLM",
+    "Gemma2ForCausalLM",
+    "MixtralForCausalLM",
+]
 SENTENCES = ["The quick brown fox jumps over the lazy dog.", "Paris is the capital of France."]
 # From Debian's pocketsphinx-testdata.
 SPEECH = Path(
@@ -53,6 +63,44 @@ def test_architecture(name, round_trip, device):
     args, kwargs = fresh(example, device)
     with torch.no_grad():
         assert error(got, model(*args, **kwargs)) > 1e-2
+
+
+def check_each_call(model, device, args, kwargs, calls):
+    model = model.to(device)
+    compiled = ingot.compile(model, args, kwargs, require_full_compilation=True)
+    for call_args, call_kwargs in fresh(calls, device):
+        with torch.no_grad():
+            want = model(*call_args, **call_kwargs)
+        assert error(compiled(*call_args, **call_kwargs), want) < 1e-4
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "name",
+    [
+        "resnest14d",
+        "resnetblur18",
+        "test_efficientnet_gn",
+        "test_nfnet",
+        "convnextv2_atto",
+        "pvt_v2_b0",
+        "squeezenet1_1",
+    ],
+)
+def test_one_compile_serves_any_image_size(name, device):
+    model, _ = architectures.build(name)
+    images = dynamic((1, 3, 64, 64), (2, 3, 96, 80), (4, 3, 160, 160))
+    shapes = [(1, 3, 64, 64), (3, 3, 97, 131), (2, 3, 160, 71)]
+    check_each_call(model, device, (images,), {}, [((torch.randn(s),), {}) for s in shapes])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", TEXT_MODELS)
+def test_one_compile_serves_any_length(name, device):
+    model, _ = architectures.build(name)
+    ids = dynamic((1, 2), (2, 12), (4, 40), dtype=torch.int64)
+    calls = [((), architectures.padded_text(*shape)) for shape in [(1, 2), (3, 40), (4, 7)]]
+    check_each_call(model, device, (), {"input_ids": ids, "attention_mask": ids}, calls)
 
 
 @pytest.mark.full
