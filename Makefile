@@ -64,7 +64,8 @@ clean: ## Remove what was built, but not .venv/
 setup:
 	@scripts/setup.sh "$(VENV)"
 
+# pip would call the compiler g++, and then share nothing with build/ through ccache.
 $(INSTALLED): $(PACKAGE_SOURCES) | setup
 	@echo "Building the package, which takes some minutes the first time"
-	$(PYTHON) -m pip install --quiet --no-build-isolation --no-deps --editable .
+	CXX="$${CXX:-c++}" $(PYTHON) -m pip install --quiet --no-build-isolation --no-deps --editable .
 	@touch $@

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import ingot
 import numpy as np
-import pytest
 import torch
 from helpers import assert_close
 from ingot import _native
