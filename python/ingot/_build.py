@@ -11,9 +11,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ingot import _structure
+from ingot import _native, _structure
 from ingot._compiler import Compiler, Progress
 from ingot._input import Input, is_tensor_like
+from ingot._model import Model
 from ingot._structure import Known
 from ingot.errors import BadFileError, InvalidArgumentError, UnsupportedError
 
@@ -204,6 +205,20 @@ def _narrow(compiler: Compiler, request: Request) -> None:
         declared = by_keyword[name] if name in by_keyword else next(in_order, None)
         if isinstance(declared, Input):
             compiler.set_input_range(name, declared)
+
+
+def check_dtypes(found: list[Request], model: Model) -> None:
+    """An Input can give a module a cast, but not a program that was already exported."""
+    for request in found:
+        if not request.is_exported or request.method not in model.methods:
+            continue
+        actual = {info.dtype for info in model.inputs(request.method)}
+        for declared in request.tensors():
+            dtype = declared.dtype if isinstance(declared, Input) else None
+            if dtype is not None and _native.dtype_name(dtype) not in actual:
+                raise InvalidArgumentError(
+                    f"the exported program takes {' and '.join(sorted(actual))}, got {declared}"
+                )
 
 
 def _tensor_input_names(target: Any) -> list[str]:

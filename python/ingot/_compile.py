@@ -78,6 +78,7 @@ def compile(
         for name, data in assets.items():
             compiler.add_asset(name, data)
         model = wrap(compiler.build(settings), known)
+    _build.check_dtypes(requests, model)
     model.compile_options = options
     for message in model.report.get("warnings", ()):
         warn(message)

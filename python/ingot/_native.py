@@ -289,6 +289,11 @@ def forward_logs() -> None:
     loaded.set_log_sink(level, _log_sink, None)
 
 
+def dtype_name(dtype: Any) -> str:
+    """Of PyTorch's or NumPy's dtype, of a NumPy scalar type, or of a name."""
+    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+
+
 def options() -> list[OptionInfo]:
     found: list[OptionInfo] = []
     while info := library().compiler_option(len(found)):

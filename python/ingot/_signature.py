@@ -101,6 +101,7 @@ class Method:
         names += keyword.keys()
         self.parameters = dict(zip(names, positional.children + keyword.children, strict=True))
         extras = call.context or {}
+        self.input_forms |= dict.fromkeys(extras.get("sizes", ()), "size")
         self._positions: list[str] = extras.get("positions") or names
         self._defaults: dict[str, Any] = extras.get("defaults", {})
 

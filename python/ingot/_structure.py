@@ -50,7 +50,7 @@ class Structure:
 
     def flatten(self, value: Any, path: str, leaves: list[Any]) -> None:
         """Appends the leaves of `value`, which must nest in this way and hold these constants."""
-        if self.kind is LEAF:
+        if self.kind in (LEAF, NUMBER):
             leaves.append(value)
         elif self.kind == CONSTANT:
             if not same_constant(value, self.context):
@@ -86,7 +86,7 @@ class Structure:
             return decode_constant(self.context, known)
         parts = [child.unflatten(leaves, known) for child in self.children]
         if self.kind == NUMBER:
-            return parts[0].item()
+            return parts[0].item() if hasattr(parts[0], "item") else parts[0]
         if self.kind in (TUPLE, LIST):
             return tuple(parts) if self.kind == TUPLE else parts
         fields = dict(zip(self.keys(), parts, strict=True))
@@ -94,7 +94,7 @@ class Structure:
 
     def paths(self, path: str) -> list[str]:
         """A name for each leaf."""
-        if self.kind is LEAF:
+        if self.kind in (LEAF, NUMBER):
             return [path]
         pairs = zip(self.children, self.keys(), strict=True)
         return [name for child, key in pairs for name in child.paths(f"{path}_{key}")]

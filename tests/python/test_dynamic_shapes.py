@@ -19,6 +19,7 @@ def rows(*counts):
 ONE_TO_NINE = (dynamic((1, 4), (6, 4), (9, 4)),)
 BRANCHES = {
     "none": (lambda x: x.T.contiguous()[:, :20].reshape(-1).softmax(0), 1),
+    "len": (lambda x: x.view(len(x), 2, 2) / len(x), 1),
     "threshold": (lambda x: x * 2 if x.shape[0] > 4 else x + 1, 2),
     "optimum_only": (lambda x: x * 2 if x.shape[0] == 6 else x + 1, 2),
     "parity": (lambda x: x * 2 if x.shape[0] % 2 else x + 1, 2),
@@ -126,6 +127,25 @@ def test_dynamic_shapes_with_an_example_of_size_one(shapes):
     for count in (1, 2, 16):
         call = (randn(count, 4), {"y": randn(2 * count, 4)})
         assert_close(model(*call), function(*call))
+
+
+def test_a_dynamic_integer(device):
+    def function(x, count, scale):
+        return x[:count] * scale + count
+
+    x = randn(9, device=device)
+    model = ingot.compile(function, (x, 3, 2), dynamic_shapes={"count": Dim("count", max=9)})
+    for count in (1, 3, 9):
+        assert_close(model(x, count, 2), function(x, count, 2))
+    for count in (10, -1, 1.5):
+        with pytest.raises(ingot.BadInputError, match="count"):
+            model(x, count, 2)
+
+
+def test_a_shapes_collection():
+    x, shapes = randn(3), torch.export.ShapesCollection()
+    shapes[x] = {0: Dim("length")}
+    assert ingot.compile(nn.ReLU(), (x,), dynamic_shapes=shapes)(randn(50)).shape == (50,)
 
 
 def test_profiles(device):

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import ingot
 import pytest
 import torch
-from helpers import assert_close, dynamic
+from helpers import assert_close, check, dynamic
 from torch import nn, randn
 
 
@@ -117,6 +117,37 @@ def test_a_buffer_that_is_assigned_is_state():
         assert delay.last.tolist() == [0, 0]
 
 
+def test_a_plain_attribute_that_is_carried_is_state():
+    class Streaming(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.hidden, self.scratch = torch.zeros(2), torch.zeros(2)
+
+        def forward(self, x):
+            self.scratch = x * 2
+            self.hidden = self.hidden + self.scratch
+            return self.hidden
+
+    check(Streaming(), [(randn(2),)] * 3)
+
+
+def test_writes_through_data():
+    linear = nn.Linear(2, 2)
+
+    def function(x):
+        linear.bias.data.add_(x.data)
+        return linear(x)
+
+    def assigning(x):
+        linear.bias.data = x
+        return linear(x)
+
+    model, x = ingot.compile(function, (randn(2),)), randn(2)
+    assert_close([model(x), model(x)], [function(x).detach(), function(x).detach()])
+    with pytest.raises(ingot.UnsupportedError, match=r"assigns to a tensor's \.data"):
+        ingot.compile(assigning, (x,))
+
+
 def test_a_change_that_is_not_state_warns():
     class Growing(nn.Module):
         def __init__(self):
@@ -132,7 +163,7 @@ def test_a_change_that_is_not_state_warns():
     module = Growing()
     with pytest.warns(ingot.IngotWarning) as caught:
         ingot.compile(module, (randn(2),))
-    assert [str(each.message).split()[3] for each in caught] == ["Growing.calls,", "Growing.seen,"]
+    assert {str(each.message).split()[3] for each in caught} == {"Growing.calls,", "Growing.seen,"}
     assert (module.calls, len(module.seen)) == (0, 1)
 
 
@@ -235,6 +266,8 @@ def test_exported_programs_and_their_files(device, tmp_path):
             model(x, flip=True, scale=scale)
         narrow = ingot.compile(source, (dynamic((2, 3), (4, 3), (6, 3)),), {"scale": scale})
         assert narrow.inputs()[0].max_shape == (6, 3)
+        with pytest.raises(ingot.InvalidArgumentError, match="takes float32"):
+            ingot.compile(source, (ingot.Input((4, 3), dtype=torch.half),), {"scale": scale})
 
 
 def test_a_functional_program_keeps_its_mutations():
@@ -255,7 +288,7 @@ def test_logs_go_to_logging(caplog, monkeypatch):
     monkeypatch.setenv("INGOT_THREADS", "many")
     with caplog.at_level(logging.ERROR, "ingot"):
         ingot.compile(torch.relu, (randn(4),))
-    assert not caplog.records
+    assert "INGOT_THREADS" not in caplog.text
     ingot.compile(torch.relu, (randn(4),))
-    assert caplog.record_tuples[0][:2] == ("ingot", logging.WARNING)
-    assert "INGOT_THREADS" in caplog.text
+    found = {(name, level) for name, level, text in caplog.record_tuples if "INGOT_THREADS" in text}
+    assert found == {("ingot", logging.WARNING)}

@@ -91,8 +91,15 @@ def test_dynamic_shapes(builds, device):
 
 def test_numbers_that_change(device):
     fast, x = compiled(lambda x, n, scale: x[:n] * scale), randn(9, device=device)
-    for n, scale in (2, 0.5), (3, 1.5), (4, 2.5), (3, 1.5):
+    for n, scale in (2, 0.5), (3, 1.5), (4, 2.5), (-3, 1.5), (3, 1.5):
         assert_close(fast(x, n, scale), x[:n] * scale)
+
+
+def test_a_counter_needs_no_more_builds(builds):
+    fast, x = compiled(lambda x, position: x + position), randn(3)
+    for position in range(2, 20):
+        assert_close(fast(x, position), x + position)
+    assert len(builds) == 2
 
 
 def test_the_modules_own_buffers_are_updated():

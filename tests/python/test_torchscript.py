@@ -4,7 +4,7 @@ import ingot
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import assert_close, dynamic
+from helpers import assert_close, check, dynamic
 from torch import nn, randn
 
 pytestmark = pytest.mark.filterwarnings(
@@ -66,6 +66,12 @@ def test_control_flow_containers_and_state():
     for size in (1, 2, 4):
         x = randn(size)
         assert_close(model(x, steps=3), module(x, 3))
+
+
+def test_inside_an_ordinary_module():
+    module = nn.Sequential(torch.jit.script(nn.Linear(3, 3)), nn.ReLU())
+    check(module, [(randn(2, 3),)])
+    assert isinstance(module[0], torch.jit.ScriptModule)
 
 
 def test_function():

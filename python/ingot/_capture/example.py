@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import itertools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,8 +16,8 @@ import torch
 from ingot import _arrays, _structure
 from ingot._capture.sizes import Point, Variable
 from ingot._input import Input, is_tensor_like
-from ingot._native import UNBOUNDED
-from ingot._structure import CONSTANT, DICT, LEAF, TUPLE, Known, Structure
+from ingot._native import UNBOUNDED, dtype_name
+from ingot._structure import CONSTANT, DICT, LEAF, NUMBER, TUPLE, Known, Structure
 from ingot.errors import InvalidArgumentError, UnsupportedError
 
 
@@ -27,6 +28,7 @@ class Leaf:
     sizes: list[sympy.Expr]
     order: tuple[int, ...]  # axes from outermost to innermost
     is_declared: bool  # by an Input, rather than by an example
+    is_number: bool = False  # an integer k, which travels as an empty tensor of shape [k, 0]
 
     def shape(self, point: Point) -> list[int]:
         return [int(size.subs(point)) for size in self.sizes]
@@ -47,23 +49,39 @@ class Example:
         # Which of the integers in the results are sizes, counted in order.
         self.size_results: set[int] = set()
         self._float_dtype = float_dtype
-        values: list[Any] = []
-        call = _structure.describe((args, kwargs), is_tensor_like, values, known)
         parameters = _parameters(function)
         positions = _positions(parameters, len(args))
         self.arg_names = [*positions[: len(args)], *kwargs]
-        extras = {"positions": positions, "defaults": _defaults(parameters)}
-        self.structure = Structure(TUPLE, extras, call.children)
 
-        parts = dict(
-            zip(self.arg_names, call.children[0].children + call.children[1].children, strict=True)
-        )
+        def split(is_leaf: Any) -> tuple[Structure, dict[str, Structure], list[Any]]:
+            values: list[Any] = []
+            call = _structure.describe((args, kwargs), is_leaf, values, known)
+            arguments = call.children[0].children + call.children[1].children
+            return call, dict(zip(self.arg_names, arguments, strict=True)), values
+
+        # Any integer can be dynamic. Those that turn out not to be are constants.
+        _, parts, candidates = split(_may_vary)
+        entries = _flatten_dynamic_shapes(dynamic_shapes, parts, parameters, len(args))
+        varies = [
+            is_tensor_like(x) or _is_dynamic(spec)
+            for x, spec in zip(candidates, entries, strict=True)
+        ]
+        answers = iter(varies)
+        call, parts, values = split(lambda value: _may_vary(value) and next(answers))
+
         names = [path for name, part in parts.items() for path in part.paths(name)]
-        specs = _flatten_dynamic_shapes(dynamic_shapes, parts, parameters, len(args))
         self.leaves = [
             self._leaf(re.sub(r"\W", "_", name), value, spec)
-            for name, value, spec in zip(names, values, specs, strict=True)
+            for name, value, spec in zip(
+                names, values, itertools.compress(entries, varies), strict=True
+            )
         ]
+        extras = {
+            "positions": positions,
+            "defaults": _defaults(parameters),
+            "sizes": [index for index, leaf in enumerate(self.leaves) if leaf.is_number],
+        }
+        self.structure = Structure(TUPLE, extras, call.children)
 
     def best(self) -> Point:
         return {symbol: variable.best for symbol, variable in self.variables.items()}
@@ -73,6 +91,9 @@ class Example:
             if spec is not None:
                 raise InvalidArgumentError(f"{name} has both an Input and dynamic_shapes: use one")
             return self._declared_leaf(name, value)
+        if isinstance(value, int):
+            size = self._size(name, 0, value, spec, label=name)
+            return Leaf(name, torch.int64, [size, sympy.Integer(0)], (0, 1), False, is_number=True)
         if not isinstance(value, torch.Tensor):
             value = torch.utils.dlpack.from_dlpack(
                 value.copy() if _arrays.is_numpy(value) else value
@@ -105,7 +126,7 @@ class Example:
             )
         dtype = declared.dtype or self._float_dtype
         if not isinstance(dtype, torch.dtype):
-            dtype = getattr(torch, getattr(dtype, "__name__", str(dtype)), None)
+            dtype = getattr(torch, dtype_name(dtype), None)
         if not isinstance(dtype, torch.dtype):
             raise InvalidArgumentError(f"{name}: expected a torch.dtype, got {declared.dtype!r}")
         order = tuple(range(len(sizes)))
@@ -113,9 +134,9 @@ class Example:
             order = (0, *order[2:], 1)
         return Leaf(name, dtype, sizes, order, is_declared=True)
 
-    def _size(self, name: str, axis: int, size: int, dim: Any) -> sympy.Expr:
+    def _size(self, name: str, axis: int, size: int, dim: Any, label: str = "") -> sympy.Expr:
         """Reads one entry of `dynamic_shapes`."""
-        label = f"{name}.shape[{axis}]"
+        label = label or f"{name}.shape[{axis}]"
         hint = getattr(getattr(dim, "type", None), "name", None)
         if dim is None or hint == "STATIC" or (isinstance(dim, int) and dim == size):
             return sympy.Integer(size)
@@ -140,6 +161,14 @@ class Example:
                 f"{dataclasses.astuple(earlier)[1:4]} and as {dataclasses.astuple(variable)[1:4]}"
             )
         return symbol
+
+
+def _may_vary(value: Any) -> bool:
+    return is_tensor_like(value) or type(value) is int
+
+
+def _is_dynamic(dim: Any) -> bool:
+    return dim is not None and getattr(getattr(dim, "type", None), "name", None) != "STATIC"
 
 
 def _variable(label: str, size: int, low: Any, high: Any, optional: bool = False) -> Variable:
@@ -203,10 +232,14 @@ def _flatten_dynamic_shapes(
 def _spread(spec: Any, structure: Structure, path: str) -> list[Any]:
     if spec is None:
         return [None] * len(structure.paths(""))
-    if structure.kind is LEAF and isinstance(spec, (Mapping, tuple, list)):
+    if structure.kind == NUMBER or (
+        structure.kind is LEAF and isinstance(spec, (Mapping, tuple, list))
+    ):
         return [spec]
     if structure.kind == CONSTANT:
-        raise UnsupportedError(f"{path}: only a tensor's sizes can be dynamic; pass it as a tensor")
+        raise UnsupportedError(
+            f"{path}: only sizes and integers can be dynamic; pass it as a tensor"
+        )
     keys = structure.keys()
     if isinstance(spec, (tuple, list)) and len(spec) == len(keys):
         spec = dict(zip(keys, spec, strict=True))

@@ -12,8 +12,8 @@ from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 from ingot import _structure
 from ingot._capture.example import Example
+from ingot._capture.root import PREFIX
 from ingot._capture.sizes import Samples, at_least_zero
-from ingot._capture.trace import PREFIX
 from ingot._capture.variants import Variant
 from ingot._native import UNBOUNDED
 from ingot._structure import Known

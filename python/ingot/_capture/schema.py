@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from ingot._torch.tensors import dtype_name
+from ingot._native import dtype_name
 from ingot.errors import UnsupportedError
 
 Json = dict[str, Any]

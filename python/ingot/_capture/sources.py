@@ -27,7 +27,7 @@ def weight_device(target: Any) -> torch.device | None:
     if isinstance(target, torch.export.ExportedProgram):
         values = (node.meta.get("val") for node in target.graph.nodes)
         return next((value.device for value in values if isinstance(value, torch.Tensor)), None)
-    weight = trace.first_tensor(target)
+    weight = state.first_tensor(target)
     return None if weight is None else weight.device
 
 
@@ -46,14 +46,16 @@ def capture(
     target = getattr(target, "_orig_mod", target)  # what torch.compile wraps
     if isinstance(target, (torch.jit.ScriptModule, torch.jit.ScriptFunction)):
         target = torchscript.as_module(target)
-    if not callable(target):
+    if not callable(target) or isinstance(target, type):
         raise InvalidArgumentError(
             "expected an nn.Module, an ExportedProgram, or the path of a .pt2 or .ts file, "
             f"got a {type(target).__qualname__}"
         )
     _warn_of_training(state.owner_of(target))
-    weight = trace.first_tensor(target, floating=True)
+    weight = state.first_tensor(target, floating=True)
     float_dtype = torch.get_default_dtype() if weight is None else weight.dtype
+    if hasattr(dynamic_shapes, "dynamic_shapes"):  # a ShapesCollection or AdditionalInputs
+        dynamic_shapes = dynamic_shapes.dynamic_shapes(target, args, kwargs)
     function = target.forward if isinstance(target, nn.Module) else target
 
     def capture_on(place: torch.device) -> list[Program]:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import nn
+from torch.utils._pytree import tree_leaves
 
 from ingot.errors import warn
-
-_FROZEN = "which is not state: every compiled call starts from its present value"
 
 
 def owner_of(target: Any) -> nn.Module | None:
@@ -32,60 +34,94 @@ def owner_of(target: Any) -> nn.Module | None:
     return holder
 
 
+def first_tensor(target: Any, floating: bool = False) -> torch.Tensor | None:
+    owner = owner_of(target)
+    tensors = [*owner.parameters(), *owner.buffers()] if owner is not None else []
+    return next((t for t in tensors if t.is_floating_point() or not floating), None)
+
+
+@dataclass
+class _Change:
+    module: nn.Module
+    name: str
+    old: Any
+    new: Any
+    is_buffer: bool
+
+    def keeps_type(self) -> bool:
+        """Sizes are compared as text, which adds no guard."""
+        if not (isinstance(self.old, torch.Tensor) and isinstance(self.new, torch.Tensor)):
+            return False
+        return self.old.dtype == self.new.dtype and str(self.old.shape) == str(self.new.shape)
+
+
 class Assignments:
-    """Turns `self.buffer = value` into a write. Export does that only for the outermost module."""
+    """Turns `self.name = tensor` into a write, which export does only for the root's buffers.
 
-    def __init__(self, root: nn.Module) -> None:
-        self._root = root
-        self._thread = threading.get_ident()
-        self._replaced: dict[tuple[nn.Module, str], Any] = {}
-        self._writes: list[tuple[torch.Tensor, torch.Tensor]] = []
+    `stateful` holds the ids of the tensors that are to be state although they are not buffers.
+    """
 
-    def __enter__(self) -> Assignments:
-        self._numbers = self._find_numbers()
-        self._hook = nn.modules.module.register_module_buffer_registration_hook(self._note)
-        return self
+    def __init__(self, stateful: set[int]) -> None:
+        self._stateful = stateful
+        self._changes: list[_Change] = []
 
-    def _note(self, module: nn.Module, name: str, _value: Any) -> None:
-        if threading.get_ident() == self._thread and name in module._buffers:
-            self._replaced.setdefault((module, name), module._buffers[name])
+    @contextlib.contextmanager
+    def watching(self, root: nn.Module) -> Iterator[None]:
+        thread = threading.get_ident()
+        buffers: dict[tuple[nn.Module, str], Any] = {}
 
-    def _find_numbers(self) -> dict[tuple[nn.Module, str], str]:
-        return {
-            (module, name): repr(value)
-            for module in self._root.modules()
-            for name, value in vars(module).items()
-            if isinstance(value, (int, float, torch.SymInt, torch.SymFloat))
-        }
+        def note(module: nn.Module, name: str, _value: Any) -> None:
+            if threading.get_ident() == thread and name in module._buffers:
+                buffers.setdefault((module, name), module._buffers[name])
 
-    def __exit__(self, failure: Any, *_: Any) -> None:
-        self._hook.remove()
-        changed = [
-            key for key, now in self._find_numbers().items() if self._numbers.get(key, now) != now
-        ]
-        for (module, name), old in self._replaced.items():
-            new, module._buffers[name] = module._buffers[name], old
-            if new is old:
-                continue
-            if new is None or old is None or _type_of(new) != _type_of(old):
-                changed.append((module, name))
-            else:
-                self._writes.append((old, new))
-        for module, name in changed if failure is None else ():
-            warn(
-                f"the model changes {type(module).__name__}.{name}, {_FROZEN}. "
-                "State is a buffer that keeps its shape and dtype"
-            )
+        attributes = [(module, dict(vars(module))) for module in root.modules()]
+        hook = nn.modules.module.register_module_buffer_registration_hook(note)
+        try:
+            yield
+        finally:
+            hook.remove()
+            for (module, name), old in buffers.items():
+                new, module._buffers[name] = module._buffers[name], old
+                self._note(_Change(module, name, old, new, is_buffer=True))
+            for module, before in attributes:
+                for name in before.keys() & vars(module).keys():
+                    self._note(_Change(module, name, before[name], vars(module)[name], False))
+
+    def _note(self, change: _Change) -> None:
+        if change.new is change.old or change.name == "_flat_weights":  # nn.LSTM's own list
+            return
+        if isinstance(change.old, (int, float)):
+            is_change = repr(change.new) != repr(change.old)
+        else:
+            is_change = any(isinstance(x, torch.Tensor) for x in tree_leaves(change.new))
+        if is_change:
+            self._changes.append(change)
+
+    def _is_write(self, change: _Change) -> bool:
+        return change.keeps_type() and (change.is_buffer or id(change.old) in self._stateful)
 
     def commit(self, results: list[Any]) -> list[Any]:
         """Makes the writes. A result or a new value may be a view of an old one, so copy first."""
-        if not self._writes:
-            return results
-        results = [x.clone() if isinstance(x, torch.Tensor) else x for x in results]
-        for old, new in [(old, new.clone()) for old, new in self._writes]:
+        writes = [(each.old, each.new.clone()) for each in self._changes if self._is_write(each)]
+        if writes:
+            results = [x.clone() if isinstance(x, torch.Tensor) else x for x in results]
+        for old, new in writes:
             old.copy_(new)
         return results
 
+    def carried_attributes(self, program: torch.export.ExportedProgram) -> set[int]:
+        """The plain attributes that a call reads and then replaces, such as a hidden state."""
+        read = set(map(id, program.constants.values()))
+        return {id(each.old) for each in self._changes if each.keeps_type()} & read
 
-def _type_of(tensor: torch.Tensor) -> tuple[torch.dtype, str]:
-    return tensor.dtype, str(tuple(tensor.shape))  # comparing sizes would add a guard
+    def warn_of_the_rest(self, program: torch.export.ExportedProgram) -> None:
+        """A tensor that is replaced without being read is only a temporary, as in weight_norm."""
+        read = set(map(id, program.constants.values()))
+        for change in self._changes:
+            is_temporary = isinstance(change.old, torch.Tensor) and id(change.old) not in read
+            if not self._is_write(change) and (change.is_buffer or not is_temporary):
+                warn(
+                    f"the model changes {type(change.module).__name__}.{change.name}, but every "
+                    "compiled call will start from its present value: only a tensor that keeps "
+                    "its shape and dtype can be state"
+                )

@@ -65,9 +65,10 @@ class _Graph:
         }
         symbolic = {i: str(size) for i, size in enumerate(values) if isinstance(size, torch.SymInt)}
         self._sizes = {index: axes[size] for index, size in symbolic.items() if size in axes}
-        self._constants = [
-            i for i in range(len(nodes)) if i not in tensors and i not in self._sizes
-        ]
+        counts = [i for i in symbolic if i not in self._sizes]
+        self._dims |= dict.fromkeys(counts, torch.export.Dim.AUTO(min=0))
+        self._inputs = sorted(self._inputs + counts)
+        self._constants = [i for i in range(len(nodes)) if i not in tensors and i not in symbolic]
 
         self._built: dict[tuple[int, ...], _Built] = {}
         self._rebuilds = 0
@@ -89,6 +90,10 @@ class _Graph:
         return self._module(*args)
 
     def _run(self, args: Sequence[Any]) -> Any:
+        if negative := [i for i in self._inputs if type(args[i]) is int and args[i] < 0]:
+            self._constants += negative  # only an integer that could be a size can be an input
+            self._inputs = [index for index in self._inputs if index not in negative]
+            self._built.clear()
         models = self._models(args)
         for model in models:
             with contextlib.suppress(BadInputError):

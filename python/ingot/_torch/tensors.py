@@ -11,14 +11,10 @@ DTYPES: tuple[torch.dtype, ...] = tuple(getattr(torch, name) for name in _native
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
-def dtype_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
-
-
 def describe(tensor: torch.Tensor, into: _native.Tensor) -> None:
     if tensor.device.type not in ("cpu", "cuda"):
         raise BadInputError(f"expected a tensor on the CPU or a CUDA GPU, got {tensor.device}")
-    into.describe(dtype_name(tensor.dtype), tensor.shape, tensor.stride())
+    into.describe(_native.dtype_name(tensor.dtype), tensor.shape, tensor.stride())
     into.data = tensor.data_ptr()
     into.device = _native.Device(tensor.is_cuda, tensor.device.index if tensor.is_cuda else 0)
 
