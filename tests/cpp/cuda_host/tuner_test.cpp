@@ -43,8 +43,8 @@ TEST(Shortlist, KeepsTheBestEstimatesAndTheLibraries) {
 
 TEST(Shortlist, SpendsMoreOnProblemsThatTakeLonger) {
   const auto count_at = [](double share, double spacing, int level = 3) {
-    std::vector<Tactic> tactics;
-    for (int i = 0; i < 20; ++i) tactics.push_back({std::to_string(i), {}, 1 + i * spacing});
+    std::vector<Tactic> tactics(20);
+    for (int i = 0; i < 20; ++i) tactics[i].estimated_seconds = 1 + i * spacing;
     return shortlist(tactics, matmul(kFloat, 4, 4, 4), {.optimization_level = level}, true, share)
         .size();
   };

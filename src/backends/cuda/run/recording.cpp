@@ -40,12 +40,13 @@ Status Recording::record(Launcher& launcher, std::span<const Kernel> kernels,
 Status Recording::capture(Launcher& launcher, std::span<const Kernel> kernels,
                           const Bindings& bindings, bool branches) {
   Dependencies dependencies(kernels, bindings, branches);
-  Array<CUgraphNode> from;
+  Array<void*> node_storage;
   Array<CUgraphEdgeData> edges;
   INGOT_TRY(dependencies.allocate(launcher.allocator()));
-  INGOT_TRY(from.allocate(launcher.allocator(), kernels.size()));
+  INGOT_TRY(node_storage.allocate(launcher.allocator(), kernels.size()));
   INGOT_TRY(edges.allocate(launcher.allocator(), kernels.size()));
 
+  auto* from = reinterpret_cast<CUgraphNode*>(node_storage.data());
   CUstream stream = launcher.own_stream();
   for (uint32_t step = 0; step < kernels.size(); ++step) {
     const Kernel& kernel = kernels[step];
@@ -59,7 +60,7 @@ Status Recording::capture(Launcher& launcher, std::span<const Kernel> kernels,
           starts_early && nodes_[earlier].is_kernel ? kProgrammaticEdge : CUgraphEdgeData{};
       ++count;
     }
-    INGOT_TRY(check(driver().set_capture_dependencies(stream, from.data(), edges.data(), count,
+    INGOT_TRY(check(driver().set_capture_dependencies(stream, from, edges.data(), count,
                                                       CU_STREAM_SET_CAPTURE_DEPENDENCIES),
                     "order a graph's steps"));
     INGOT_TRY(launcher.enqueue(kernel, bindings, stream));

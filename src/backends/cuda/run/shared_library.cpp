@@ -53,14 +53,14 @@ void* open_under_prefix(std::string_view prefix, const char* name) {
 }
 
 void* search(const char* name) {
-  if (void* library = dlopen(name, kOpenFlags)) return library;
-
-  // Ingot's own library may be in a wheel, beside NVIDIA's.
+  // Ingot's own library may be in a wheel, beside NVIDIA's. Those come first, as a PyTorch that is
+  // imported later must find the releases that it was built for.
   const std::string_view own = folder_of(reinterpret_cast<const void*>(&open_library));
   for (const char* below : {"../nvidia/*/lib", "../../nvidia/*/lib"}) {
     if (void* library = open_in(own, below, name)) return library;
   }
-  for (const char* prefix : {"CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"}) {
+  if (void* library = dlopen(name, kOpenFlags)) return library;
+  for (const char* prefix : {"VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"}) {
     if (void* library = open_under_prefix(variable(prefix), name)) return library;
   }
   for (std::string_view path = variable("PATH"); !path.empty();) {
