@@ -120,6 +120,7 @@ class Emitter {
 
   std::vector<TensorRef> move_into_homes(const Node& node) {
     std::vector<TensorRef> homes;
+    homes.reserve(node.results.size());
     for (int i = 0; i < node.results.size(); ++i) {
       homes.push_back(places_[node.result(i)] = *placement_.home(node.result(i)));
     }
@@ -157,6 +158,7 @@ class Emitter {
       return;
     }
     std::vector<TensorRef> outputs;
+    outputs.reserve(homes.size());
     for (int i = 0; i < homes.size(); ++i) {
       outputs.push_back(writable(homes[i], preferences_.rules(node).outputs[i]));
     }

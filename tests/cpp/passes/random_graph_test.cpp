@@ -94,7 +94,7 @@ class Generator {
 
   Value view(Value x) {
     const int axis = below(x.rank());
-    const Size size = x.size(axis);
+    const Size& size = x.size(axis);
     Shape shape = x.shape();
     switch (below(7)) {
       case 0: return b_.transpose(x, axis, below(x.rank()));
