@@ -133,15 +133,16 @@ def _run(arguments: argparse.Namespace) -> int:
 def _verify(arguments: argparse.Namespace) -> int:
     import torch
 
-    from ingot._build import is_torchscript_file
+    from ingot._build import is_torchscript_file, load_torchscript
 
     model = ingot.load(arguments.model, device=arguments.device)
     module, kwargs = _source(arguments.source), None
     inputs = tuple(torch.from_numpy(_read(path, np.load)) for path in arguments.input)
-    if isinstance(module, str):
+    if isinstance(module, str) and is_torchscript_file(module):
+        module = load_torchscript(module)
+    elif isinstance(module, str):
         try:
-            load: Any = torch.jit.load if is_torchscript_file(module) else torch.export.load
-            module = load(module)
+            module = torch.export.load(module)
         except Exception as error:
             raise ingot.BadFileError(f"PyTorch cannot load {module}: {error}") from None
         if not inputs and getattr(module, "example_inputs", None):

@@ -85,7 +85,7 @@ def _request(
     if not isinstance(kwargs, (Mapping, type(None))):
         raise InvalidArgumentError(f"kwarg_inputs is a dict, got {_structure.show(kwargs)}")
     if isinstance(target, (str, os.PathLike)) and is_torchscript_file(target):
-        target = _import_torch("a TorchScript file").jit.load(target, map_location="cpu")
+        target = load_torchscript(target)
 
     args = None if inputs is None else tuple(inputs)
     request = Request(method, target, args, dict(kwargs or {}), dynamic_shapes)
@@ -105,6 +105,21 @@ def is_torchscript_file(path: Any) -> bool:
             return any(name.endswith("/constants.pkl") for name in archive.namelist())
     except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
         return False
+
+
+def load_torchscript(path: Any) -> Any:
+    torch = _import_torch("a TorchScript file")
+    # Recent releases have withdrawn torch.jit.load, but still hold the function behind it.
+    load = getattr(getattr(torch.jit, "_serialization", None), "load", None)
+    if load is None:
+        raise UnsupportedError(
+            f"{path} is TorchScript, which PyTorch {torch.__version__} no longer opens: "
+            "compile it under a release that has torch.jit.load"
+        )
+    try:
+        return load(path, map_location="cpu")
+    except (RuntimeError, ValueError) as error:
+        raise BadFileError(f"PyTorch cannot load {path}: {error}") from error
 
 
 def _is_ingot_file(path: Any) -> bool:

@@ -127,7 +127,7 @@ class Compiler:
     def _watched(self) -> Iterator[None]:
         """Shows progress, and turns Ctrl-C into a cancellation.
 
-        An exception raised inside a callback would be lost, so the signal's handler runs afterwards.
+        An exception raised inside a callback would be lost, so the signal's handler runs later.
         """
         interrupts: list[Any] = []
 

@@ -52,9 +52,7 @@ class Report(dict[str, Any]):
     def __str__(self) -> str:
         lines = []
         for method in self.get("methods", ()):
-            lines.append(
-                f"{method['name']}: {method['compiled']} of {method['operators']} operators compiled"
-            )
+            lines.append("{name}: {compiled} of {operators} operators compiled".format_map(method))
             for segment in method["segments"] if method["fallbacks"] else ():
                 lines.append(
                     f"  {segment['executor']}: {segment['first']} to {segment['last']} "

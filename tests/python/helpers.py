@@ -4,6 +4,7 @@ import copy
 import math
 
 import ingot
+import pytest
 import torch
 from torch import nn
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -73,3 +74,8 @@ def assert_close(got, want, tolerance=1e-4):
 
 def dynamic(low, best, high, **options):
     return ingot.Input(min_shape=low, opt_shape=best, max_shape=high, **options)
+
+
+needs_torchscript = pytest.mark.skipif(
+    not hasattr(torch.jit, "script"), reason="this release of PyTorch has no TorchScript"
+)

@@ -8,7 +8,7 @@ import ingot
 import numpy as np
 import pytest
 import torch
-from helpers import assert_close, check, dynamic
+from helpers import assert_close, check, dynamic, needs_torchscript
 from torch import nn, randn
 
 Pair = collections.namedtuple("Pair", ["low", "high"])
@@ -220,6 +220,7 @@ def test_inside_another_module(device):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@needs_torchscript
 def test_tracing_a_compiled_model_is_refused():
     x = randn(2)
     outer = nn.Sequential(ingot.compile(lambda x: x + 1, (x,)))

@@ -6,13 +6,14 @@ from pathlib import Path
 import ingot
 import pytest
 import torch
-from helpers import assert_close, dynamic
+from helpers import assert_close, dynamic, needs_torchscript
 from ingot import _native
 from test_torchscript import Network
 from torch import nn, randn
 
 EXAMPLE = Path(_native.library().path).parents[1] / "bin/ingot_torch_example"
 pytestmark = [
+    needs_torchscript,
     pytest.mark.skipif(not EXAMPLE.exists(), reason="needs a build with INGOT_LIBTORCH"),
     pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning"),
     pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::ingot.IngotWarning"),

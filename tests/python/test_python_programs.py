@@ -7,7 +7,7 @@ import ingot
 import numpy as np
 import pytest
 import torch
-from helpers import Fn
+from helpers import Fn, needs_torchscript
 from ingot.__main__ import main
 from torch import nn, randn
 
@@ -42,6 +42,7 @@ def test_without_pytorch(tmp_path):
     assert "aten.add.Tensor" in finished.stdout
 
 
+@needs_torchscript
 def test_compile_run_and_verify(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     module, x = nn.Sequential(nn.Linear(4, 2), nn.Tanh()), randn(3, 4)

@@ -4,12 +4,14 @@ import ingot
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import assert_close, check, dynamic
+from helpers import assert_close, check, dynamic, needs_torchscript
 from torch import nn, randn
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit.TracerWarning"
-)
+pytestmark = [
+    needs_torchscript,
+    pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning"),
+    pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning"),
+]
 
 
 class Network(nn.Module):

@@ -10,7 +10,14 @@ import zoo
 from helpers import dynamic, error
 
 NETWORKS = {"resnet18": 224, "mobilenet_v3": 224, "yolov8s": 640, "resnet50": 224}
-NAMES = [*list(NETWORKS)[:3], pytest.param("resnet50", marks=pytest.mark.full)]
+
+
+def cases(*quick):
+    """Runs a test on each network, though without --full only on those named."""
+    params = [
+        pytest.param(name, marks=[] if name in quick else pytest.mark.full) for name in NETWORKS
+    ]
+    return pytest.mark.parametrize("case", params, indirect=True)
 
 
 @functools.cache
@@ -24,7 +31,7 @@ def case(request, device, full):
     return copy.deepcopy(network(request.param, side)).to(device), (3, side, side)
 
 
-@pytest.mark.parametrize("case", NAMES, indirect=True)
+@cases("resnet18")
 @torch.no_grad()
 def test_fp32_with_a_dynamic_batch(case, device, tmp_path):
     module, image = case
@@ -37,7 +44,7 @@ def test_fp32_with_a_dynamic_batch(case, device, tmp_path):
         assert error(model(x), module(x)) < 1e-4
 
 
-@pytest.mark.parametrize("case", NAMES, indirect=True)
+@cases("resnet18", "mobilenet_v3", "yolov8s")
 @torch.no_grad()
 def test_static_fp32_and_fp16(case, device):
     module, image = case

@@ -99,7 +99,7 @@ def _flatten_results(returned: Any, example: Example) -> tuple[Structure, list[A
     return structure, results
 
 
-def _refuse_rebinding(arguments: Any, inputs: list[torch.Tensor]) -> None:
+def _refuse_rebinding(arguments: Any, inputs: list[Any]) -> None:
     after: list[Any] = []
     _structure.describe(arguments, _is_result, after, {})
     if [id(x) for x in after if torch.is_tensor(x)] != [

@@ -71,9 +71,12 @@ def _first_points(example: Example) -> list[Point]:
     alike = {size for axis, size in places if axis in axes and size in variables}
     points = [
         best
-        | {s: min(max(grow(best[s]), 2), variables[s].high or UNBOUNDED) for s in group | small}
+        | {
+            s: min(max(best[s] * scale + offset, 2), variables[s].high or UNBOUNDED)
+            for s in group | small
+        }
         for group in (small, alike, set(variables))
-        for grow in (lambda size: size + 1, lambda size: size * 2)
+        for scale, offset in ((1, 1), (2, 0))
     ]
     points += [{symbol: v.high or max(v.best, 2) for symbol, v in variables.items()}, best]
     return [point for index, point in enumerate(points) if point not in points[:index]]

@@ -210,4 +210,5 @@ class _NoGradient(torch.autograd.Function):
 def _without_gradient(result: Any, source: torch.Tensor) -> Any:
     """Makes a backward pass fail, where it would otherwise leave out this graph's part."""
     is_float = isinstance(result, torch.Tensor) and result.is_floating_point()
-    return _NoGradient.apply(result, source) if is_float else result
+    attach: Any = _NoGradient.apply
+    return attach(result, source) if is_float else result

@@ -75,7 +75,7 @@ class Verification:
         if (layer := self.first_divergence) is None:
             return (
                 "an output differs, yet each layer matches when compiled apart: either the model "
-                "was compiled from other weights, or an optimisation is at fault (see rewrite_limit)"
+                "was compiled from other weights, or a rewrite is at fault (see rewrite_limit)"
             )
         place = ", ".join(filter(None, (layer.module, layer.source)))
         return f"the first layer that {layer.fault} is {layer.operator} ({place})"
@@ -159,7 +159,7 @@ class _Recorder(nn.Module):
     def forward(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
         interpreter = self._interpreter()
         interpreter.run(*self._buffers.values(), *inputs)
-        return interpreter.copies
+        return list(interpreter.copies)
 
 
 class _Copier(fx.Interpreter):
