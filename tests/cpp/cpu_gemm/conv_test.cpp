@@ -66,6 +66,20 @@ Data convolve(const Layer& layer, const Data& x, const Data& weight) {
   return result;
 }
 
+// Applies the layer both to the graph's value and to the reference.
+Value add_layer(Trial& trial, const Layer& layer, Tail tail, Value x, Data& expected) {
+  Ints weight_shape = {layer.outputs};
+  weight_shape.insert(weight_shape.end(), layer.window.begin(), layer.window.end());
+  weight_shape.push_back(layer.image[1] / layer.groups);
+  const Data weight = random_data(weight_shape, layer.dtype);
+  const auto each = [&](int64_t value) { return Ints(layer.window.size(), value); };
+  const Value y = trial.builder().conv(
+      x, layer.is_weight ? trial.constant(weight) : trial.input(weight),
+      {each(layer.stride), each(layer.dilation), each(layer.pad), each(layer.pad)}, layer.groups);
+  expected = convolve(layer, expected, weight);
+  return trial.add_tail(tail, 1, y, expected);
+}
+
 void check_layer(const Layer& layer, const Data& x, Tail tail, const std::string& kernel) {
   Shape shape(layer.image.begin(), layer.image.end());
   SCOPED_TRACE(fmt::format("{} to {}, window {}, stride {}, pad {}, tail {}", to_string(shape),
@@ -74,19 +88,9 @@ void check_layer(const Layer& layer, const Data& x, Tail tail, const std::string
     shape[0] = Size(Symbol{"batch", {1, 8}, 4});
     shape[3] = Size(Symbol{"width", {3, 100}, 32});
   }
-  Ints weight_shape = {layer.outputs};
-  weight_shape.insert(weight_shape.end(), layer.window.begin(), layer.window.end());
-  weight_shape.push_back(layer.image[1] / layer.groups);
-  const Data weight = random_data(weight_shape, layer.dtype);
-
   Trial trial;
-  const auto each = [&](int64_t value) { return Ints(layer.window.size(), value); };
-  const Value image = trial.input(x, shape);
-  Value y = trial.builder().conv(
-      image, layer.is_weight ? trial.constant(weight) : trial.input(weight),
-      {each(layer.stride), each(layer.dilation), each(layer.pad), each(layer.pad)}, layer.groups);
-  Data expected = convolve(layer, x, weight);
-  y = trial.add_tail(tail, 1, y, expected);
+  Data expected = x;
+  const Value y = add_layer(trial, layer, tail, trial.input(x, shape), expected);
   trial.check(y, expected, kernel);
 }
 
@@ -118,10 +122,20 @@ TEST(Conv, Direct) {
 TEST(Conv, Groups) {
   check_layers("conv", {
                            {{2, 12, 8, 9}, 18, {3, 3}, 1, 1, 1, 3},
-                           {{1, 5, 7, 7}, 10, {3, 3}, 1, 1, 1, 5},
+                           {{1, 5, 7, 7}, 15, {3, 3}, 1, 1, 1, 5},
                            {{1, 64, 5, 5}, 72, {1, 1}, 1, 0, 1, 2},
                            {{1, 6, 4, 5, 6}, 6, {3, 3, 3}, 1, 1, 1, 6},
                        });
+}
+
+TEST(Conv, NarrowGroups) {
+  check_layers("depthwise", {
+                                {{2, 36, 6, 23}, 36, {3, 3}, 1, 1, 1, 9},
+                                {{1, 11, 7, 16}, 22, {3, 3}, 1, 1, 1, 11},
+                                {{1, 15, 9, 17}, 20, {3, 3}, 2, 1, 1, 5},
+                                {{1, 200, 5, 5}, 200, {5, 2}, 1, 2, 2, 100},
+                                {{1, 70, 4, 8}, 280, {3, 3}, 1, 1, 1, 70},
+                            });
 }
 
 TEST(Conv, WeightsGivenWithEachCall) {
@@ -171,6 +185,35 @@ TEST(Conv, Depthwise) {
   layers.push_back({{2, 24, 60}, 24, {31}, 1, 15, 1, 24});
   layers.push_back({{3, 24, 6, 11}, 24, {3, 3}, 1, 1, 1, 24, true, true});
   check_layers("depthwise", layers);
+}
+
+struct Block {
+  bool expands = false;
+  int64_t side = 0;
+  int64_t stride = 1;
+  bool projects = false;
+  Tail inner = Tail::kBias;
+  Tail tail = Tail::kNone;
+};
+
+TEST(Conv, DepthwiseJoinsThePointwiseBesideIt) {
+  constexpr int64_t kWide = 27;
+  for (const Block& block : {Block{true, 3, 1, true, Tail::kHardSwish, Tail::kResidualRelu},
+                             {true, 5, 2, true, Tail::kSilu, Tail::kSiluResidual},
+                             {true, 3, 2, false, Tail::kBias, Tail::kSiluResidual},
+                             {false, 3, 1, true, Tail::kClamp, Tail::kBias}}) {
+    SCOPED_TRACE(fmt::format("window {}, stride {}", block.side, block.stride));
+    Trial trial;
+    Data data = random_data({2, block.expands ? 10 : kWide, 11, 23});
+    // Only a block that is typically large is joined.
+    Value x = trial.input(data, {2, data.shape[1], Size(Symbol{"height", {3, 999}, 500}), 23});
+    if (block.expands) x = add_layer(trial, {data.shape, kWide, {1, 1}}, block.inner, x, data);
+    const Layer filter = {data.shape, kWide, {block.side, block.side}, block.stride, block.side / 2,
+                          1,          kWide};
+    x = add_layer(trial, filter, block.projects ? block.inner : block.tail, x, data);
+    if (block.projects) x = add_layer(trial, {data.shape, 19, {1, 1}}, block.tail, x, data);
+    trial.check(x, data, "bottleneck");
+  }
 }
 
 TEST(Conv, WinogradWithSquaresOfFour) {

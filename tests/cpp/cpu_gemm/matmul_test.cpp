@@ -46,7 +46,7 @@ TEST(MatMul, EveryTileShape) {
     for (const int64_t columns : {3, 8, 16, 23, 32, 41, 48, 61, 64, 150}) {
       ++turn;
       check_product(random_data({rows, 9 + turn % 4}), random_data({columns, 9 + turn % 4}),
-                    turn % 3 != 0, kTails[turn % 5]);
+                    turn % 3 != 0, kTails[turn % std::size(kTails)]);
     }
   }
 }
@@ -126,9 +126,9 @@ TEST(MatMul, BFloat16Pairs) {
   int turn = 0;
   for (const int64_t rows : {1, 5, 16, 17, 32, 77}) {
     for (const int64_t columns : {7, 16, 33, 64, 90}) {
-      const int64_t depth = Ints{2, 32, 50, 51, 128, 166, 64}[++turn % 7];
+      const int64_t depth = Ints{2, 32, 50, 51, 128, 166, 64, 96}[++turn % 8];
       check_product(random_data({rows, depth}, kType), random_data({columns, depth}, kType),
-                    turn % 3 != 0, kTails[turn % 5]);
+                    turn % 3 != 0, kTails[turn % std::size(kTails)]);
     }
   }
   check_product(random_data({40, 2230}, kType), random_data({50, 2230}, kType), true, Tail::kBias);

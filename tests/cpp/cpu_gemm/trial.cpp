@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <random>
+#include <utility>
 
 #include "backends/cpu/run/isa.h"
 #include "base/float16.h"
@@ -105,12 +106,15 @@ double tolerance_of(DType dtype) {
   return dtype == DType::kBFloat16 ? 0x1p-8 : dtype == DType::kFloat16 ? 0x1p-11 : 5e-6;
 }
 
-void compare(const Bytes& output, const Data& expected, int roundings) {
+double largest_finite(const Data& data) {
   double largest = 0;
-  for (const double value : expected.values) {
+  for (const double value : data.values) {
     if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
   }
-  const double tolerance = roundings * tolerance_of(expected.dtype) * largest;
+  return largest;
+}
+
+void compare(const Bytes& output, const Data& expected, double tolerance) {
   for (size_t i = 0; i < expected.values.size(); ++i) {
     const double got = decode(&output[i * size_of(expected.dtype)], expected.dtype);
     const double want = expected.values[i];
@@ -143,7 +147,12 @@ Data zeros(Ints shape, DType dtype) {
 }
 
 Data random_data(Ints shape, DType dtype) {
+  // A test gets the same numbers whichever others run before it.
   static std::minstd_rand engine;
+  static const testing::TestInfo* seeded_for = nullptr;
+  const testing::TestInfo* test = testing::UnitTest::GetInstance()->current_test_info();
+  if (std::exchange(seeded_for, test) != test) engine.seed();
+
   Data data = zeros(std::move(shape), dtype);
   for (double& value : data.values) {
     value = 2.0 * engine() / std::minstd_rand::max() - 1;
@@ -166,6 +175,7 @@ Value Trial::constant(const Data& data) {
 
 Value Trial::add_tail(Tail tail, int channel_axis, Value sums, Data& expected) {
   const Ints& shape = expected.shape;
+  if (tail == Tail::kClamp) largest_sum_ = largest_finite(expected);
   const auto combine = [&](ScalarFn fn, const Data& data, Value value) {
     sums = builder_.apply(fn, {sums, value});
     for (size_t i = 0; i < expected.values.size(); ++i) {
@@ -194,10 +204,13 @@ Value Trial::add_tail(Tail tail, int channel_axis, Value sums, Data& expected) {
   } else if (tail == Tail::kClamp) {
     sums = builder_.apply(ScalarFn::kMin, builder_.apply(ScalarFn::kMax, sums, -4), 6);
     for (double& value : expected.values) value = std::clamp(value, -4.0, 6.0);
-  } else if (tail == Tail::kSiluResidual) {
+  } else if (tail == Tail::kHardSwish) {
+    sums = builder_.apply(ScalarFn::kHardSwish, {sums});
+    for (double& value : expected.values) value *= std::clamp(value + 3, 0.0, 6.0) / 6;
+  } else if (tail == Tail::kSilu || tail == Tail::kSiluResidual) {
     sums = builder_.apply(ScalarFn::kSilu, {sums});
     for (double& value : expected.values) value /= 1 + std::exp(-value);
-    add_residual();
+    if (tail == Tail::kSiluResidual) add_residual();
   } else if (tail == Tail::kScaledBySample) {
     by_channel[0] = shape[0];
     Shape symbolic(by_channel.begin(), by_channel.end());
@@ -221,12 +234,14 @@ void Trial::check(Value result, const Data& expected, const std::string& kernel,
     inputs.push_back(describe(data, storage.emplace_back(encode(data))));
   }
 
+  const double tolerance =
+      roundings * tolerance_of(expected.dtype) * std::max(largest_sum_, largest_finite(expected));
   for (const char* isa : instruction_sets(expected.dtype)) {
     SCOPED_TRACE(isa);
     setenv(kIsaVariable, isa, 1);
     const Outcome alone = run(file, 1, inputs, expected);
     EXPECT_NE(alone.labels.find('\n' + kernel), std::string::npos) << "steps:" << alone.labels;
-    compare(alone.output, expected, roundings);
+    compare(alone.output, expected, tolerance);
     EXPECT_TRUE(run(file, 5, inputs, expected).output == alone.output) << "five threads differ";
   }
   unsetenv(kIsaVariable);

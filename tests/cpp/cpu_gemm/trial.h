@@ -22,13 +22,16 @@ Data random_data(Ints shape, DType dtype = DType::kFloat32);
 enum class Tail : uint8_t {
   kNone,
   kBias,
-  kResidualRelu,   // all in registers
-  kClamp,          // a bias, and both bounds
+  kResidualRelu,  // all in registers
+  kClamp,         // a bias, and both bounds
+  kHardSwish,
+  kSilu,
   kSiluResidual,   // a bias in registers, then a program with an input
   kScaledBySample  // a program with an input whose rows have no one pitch
 };
-inline constexpr Tail kTails[] = {Tail::kNone,  Tail::kBias,         Tail::kResidualRelu,
-                                  Tail::kClamp, Tail::kSiluResidual, Tail::kScaledBySample};
+inline constexpr Tail kTails[] = {Tail::kNone,          Tail::kBias,         Tail::kResidualRelu,
+                                  Tail::kClamp,         Tail::kSiluResidual, Tail::kHardSwish,
+                                  Tail::kScaledBySample};
 
 class Trial {
  public:
@@ -49,6 +52,7 @@ class Trial {
   Graph graph_;
   Builder builder_{graph_};
   std::vector<Data> inputs_;
+  double largest_sum_ = 0;  // before the tail, which a clamp makes smaller but no more exact
 };
 
 }  // namespace ingot::cpu_gemm

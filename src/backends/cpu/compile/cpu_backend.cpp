@@ -44,13 +44,6 @@ bool is_float_row_operation(const Node& node) {
          compute_type(node.inputs[0].dtype()) == DType::kFloat32;
 }
 
-Ints channels_last(int rank) {
-  Ints order = identity_order(rank);
-  order.erase(order.begin() + 1);
-  order.push_back(1);
-  return order;
-}
-
 // A tuned kernel may turn an operation down after its epilogue was fused. That becomes a map again.
 std::vector<Step> with_separate_epilogue(const Operation& operation) {
   const TensorRef& output = operation.outputs[0];
@@ -89,9 +82,7 @@ class CpuBackend final : public Backend {
     return is_float_row_operation(node) || fast::takes(node);
   }
 
-  Graph after_fusion(Graph graph) const override {
-    return fast::after_fusion(std::move(graph), options_);
-  }
+  Graph after_fusion(Graph graph) const override { return fast::after_fusion(graph, options_); }
 
   // General kernels take any strides, and only pooling is much quicker with some.
   LayoutRules layout_rules(const Node& node) const override {

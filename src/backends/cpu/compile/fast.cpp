@@ -44,11 +44,13 @@ std::vector<Step> select_matmul(const Operation& operation) {
 }  // namespace
 
 bool takes(const Node& node) {
+  if (is_bottleneck(node.op, node.attributes)) return true;
   if (node.inputs.size() < 2 || (node.op == Op::kAttention && !node.program.empty())) return false;
   return has_kernel(node.op, node.inputs[1].dtype(), node.inputs[1].shape());
 }
 
 LayoutRules layout_rules(const Node& node) {
+  if (node.op == Op::kCustom) return bottleneck_layout_rules(node);
   if (node.op == Op::kConv) return conv_layout_rules(node);
   const Ints order = identity_order(node.inputs[0].rank());
   if (node.op == Op::kAttention) return {};
@@ -57,11 +59,13 @@ LayoutRules layout_rules(const Node& node) {
           .outputs = {{order, Packing::kRows}}};
 }
 
-Graph after_fusion(Graph graph, const CompileOptions& /*options*/) {
-  return graph;
+Graph after_fusion(const Graph& graph, const CompileOptions& options) {
+  // Someone who is bisecting wants no rewrite that the limit does not count.
+  return options.rewrite_limit >= 0 ? graph : join_bottlenecks(graph);
 }
 
 std::vector<Step> select(const Operation& operation, const CompileOptions& /*options*/) {
+  if (is_bottleneck(operation.op, operation.attributes)) return select_bottleneck(operation);
   if (operation.inputs.size() < 2 ||
       !has_kernel(operation.op, operation.inputs[1].dtype, operation.inputs[1].shape)) {
     return {};

@@ -14,7 +14,7 @@ bool takes(const Node& node);
 // For a node that `takes` accepts.
 LayoutRules layout_rules(const Node& node);
 
-Graph after_fusion(Graph graph, const CompileOptions& options);
+Graph after_fusion(const Graph& graph, const CompileOptions& options);
 
 // Asked of every operation. Gives no steps for one that no tuned kernel takes.
 std::vector<Step> select(const Operation& operation, const CompileOptions& options);

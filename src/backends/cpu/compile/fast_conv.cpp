@@ -2,11 +2,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "backends/cpu/compile/fast_steps.h"
 #include "backends/cpu/compile/steps.h"
-#include "compiler/ir/builder.h"
+#include "backends/cpu/run/fast/depthwise.h"
 
 namespace ingot::cpu::fast {
 namespace {
@@ -31,27 +30,6 @@ struct WinogradForm {
   int weights;
 };
 constexpr WinogradForm kWinogradForms[] = {{1, 2, 16, 16}, {1, 4, 36, 36}, {2, 4, 81, 36}};
-
-Ints channels_last(int rank) {
-  Ints order = identity_order(rank);
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return order;
-}
-
-// [N, C, spatial...] as [N, D, H, W, C].
-TensorRef as_image(const TensorRef& tensor) {
-  TensorRef image = tensor.permuted(channels_last(tensor.rank()));
-  if (image.rank() == kChannelAxis) {
-    image.shape.insert(image.shape.begin() + 1, 1);
-    image.strides.insert(image.strides.begin() + 1, 0);
-  }
-  return image;
-}
-
-Ints for_three_axes(Ints values, int64_t first) {
-  values.insert(values.begin(), kSpatialAxes - values.size(), first);
-  return values;
-}
 
 bool all_are(const Ints& values, int64_t value) {
   return std::all_of(values.begin(), values.end(), [&](int64_t each) { return each == value; });
@@ -141,7 +119,8 @@ class ConvSelector {
 
   bool has_pairs() const {
     return has_pair_rows(image_) && has_pair_rows(weight_) &&
-           is_multiple_of(image_.size(kChannelAxis), 2 * groups_);
+           is_multiple_of(image_.size(kChannelAxis), 2 * groups_) &&
+           image_.size(kChannelAxis).hint() >= kFewChannels * groups_;
   }
 
   bool is_planar() const {
@@ -155,8 +134,10 @@ class ConvSelector {
   }
 
   bool is_depthwise() const {
-    return has_fixed_weight() && is_planar() && image_.size(kChannelAxis) == groups_ &&
-           result_.size(kChannelAxis) == groups_;
+    return has_fixed_weight() && is_planar() && taps_[1] <= kMaxDepthwiseLines && groups_ > 1 &&
+           image_.dtype == DType::kFloat32 &&
+           is_narrow_group(image_.size(kChannelAxis).hint() / groups_,
+                           weight_.size(0).value() / groups_);
   }
 
   // The side of the quickest square, or zero if the direct sum is quicker.
@@ -166,7 +147,7 @@ class ConvSelector {
         !all_are(dilations_, 1)) {
       return 0;
     }
-    if (strides_[1] == 2 && getenv("NOS2")) return 0;
+
     const Ints shape = hints(result_.shape);
     const auto channels = static_cast<double>(image_.size(kChannelAxis).hint());
     const auto outputs = static_cast<double>(shape[kChannelAxis]);
@@ -202,6 +183,20 @@ class ConvSelector {
 };
 
 }  // namespace
+
+TensorRef as_image(const TensorRef& tensor) {
+  TensorRef image = tensor.permuted(channels_last(tensor.rank()));
+  if (image.rank() == kChannelAxis) {
+    image.shape.insert(image.shape.begin() + 1, 1);
+    image.strides.insert(image.strides.begin() + 1, 0);
+  }
+  return image;
+}
+
+Ints for_three_axes(Ints values, int64_t first) {
+  values.insert(values.begin(), kSpatialAxes - values.size(), first);
+  return values;
+}
 
 LayoutRules conv_layout_rules(const Node& node) {
   const Value x = node.inputs[0];

@@ -8,8 +8,8 @@
 namespace ingot::cpu::fast {
 namespace {
 
-constexpr Key<bool> kHasBias{"has_bias"};
 constexpr Key<bool> kHasAddend{"has_addend"};
+constexpr Key<bool> kHardSwish{"hard_swish"};
 constexpr Key<double> kLow{"low"};
 constexpr Key<double> kHigh{"high"};
 
@@ -35,6 +35,7 @@ class Peeler {
   // Moves the peeled part into the step's inputs and attributes, and leaves it the rest.
   void rewrite(Step& step) const {
     step.attributes.set(kHasBias, bias_ != nullptr).set(kHasAddend, addend_ != nullptr);
+    if (hard_swish_) step.attributes.set(kHardSwish, true);
     if (low_) step.attributes.set(kLow, *low_);
     if (high_) step.attributes.set(kHigh, *high_);
     if (bias_ != nullptr) step.inputs.push_back(*bias_);
@@ -75,7 +76,8 @@ class Peeler {
   }
 
   bool absorb(const ScalarInstr& user) {
-    if (user.dtype != DType::kFloat32) return false;
+    if (user.dtype != DType::kFloat32 || hard_swish_) return false;
+    if (user.fn == ScalarFn::kHardSwish) return hard_swish_ = !low_ && !high_;
     if (user.fn == ScalarFn::kRelu) return absorb_bound(low_, 0);
     if (arity_of(user) != 2) return false;
     const ScalarInstr& other = instrs_[user.operands[user.operands[0] == sum_ ? 1 : 0]];
@@ -119,6 +121,7 @@ class Peeler {
   const TensorRef* addend_ = nullptr;
   std::optional<double> low_;
   std::optional<double> high_;
+  bool hard_swish_ = false;
 };
 
 // Whether the sums can wait in the result's place until the program runs.
@@ -162,19 +165,22 @@ TensorRef StepList::dense_copy(const TensorRef& tensor, DType dtype) {
   return copy;
 }
 
-void StepList::add_with_epilogue(Step step) {
-  constexpr int kOwnInputs = 2;
-  std::vector<TensorRef> extras(step.inputs.begin() + kOwnInputs, step.inputs.end());
-  step.inputs.resize(kOwnInputs);
+void peel_epilogue(const ScalarProgram& program, const std::vector<TensorRef>& inputs, Step& step) {
+  Peeler(program, inputs).rewrite(step);
+}
+
+void StepList::add_with_epilogue(Step step, int own_count) {
+  std::vector<TensorRef> extras(step.inputs.begin() + own_count, step.inputs.end());
+  step.inputs.resize(own_count);
   for (TensorRef& extra : extras) {
     if (!as_matrix(extra)) extra = dense_copy(extra, extra.dtype);
   }
   const ScalarProgram program =
       step.program.empty() ? ScalarProgram::identity(step.outputs[0].dtype) : step.program;
-  Peeler(program, extras).rewrite(step);
+  peel_epilogue(program, extras, step);
 
   const int peeled = step.attributes.get(kHasBias) + step.attributes.get(kHasAddend);
-  if (!can_hold_sums(step, kOwnInputs + peeled)) {
+  if (!can_hold_sums(step, own_count + peeled)) {
     step.outputs.push_back(temporary(DType::kFloat32, step.outputs[0].shape));
   }
   steps.push_back(std::move(step));

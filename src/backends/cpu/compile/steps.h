@@ -6,6 +6,9 @@
 
 namespace ingot::cpu {
 
+// The order of [N, C, spatial...] with the channels innermost.
+Ints channels_last(int rank);
+
 // A step that hands all of the operation's operands, attributes and program to `kernel`.
 Step kernel_step(const Operation& operation, const std::string& kernel);
 

@@ -24,7 +24,7 @@
 
 // The kernels of the `fast` folder.
 #define INGOT_CPU_FAST_KERNELS(X) \
-  X(matmul) X(conv) X(winograd) X(depthwise) X(stage_image) X(attention)
+  X(matmul) X(conv) X(winograd) X(depthwise) X(bottleneck) X(stage_image) X(attention)
 
 #define INGOT_CPU_KERNELS(X) INGOT_CPU_GENERAL_KERNELS(X) INGOT_CPU_FAST_KERNELS(X)
 

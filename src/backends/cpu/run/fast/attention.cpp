@@ -5,20 +5,15 @@
 #include <algorithm>
 #include <limits>
 
-#include "backends/cpu/run/fast/panels.h"
+#include "backends/cpu/run/fast/attention_plan.h"
 #include "backends/cpu/run/kernel_list.h"
 
 namespace ingot::cpu {
 namespace {
 
-constexpr int64_t kMaxBlockKeys = 256;
-// Each block of queries packs the keys and values for itself, so it should not be short.
-constexpr int64_t kMaxBlockQueries = 384;
-constexpr int64_t kMinBlockQueries = 48;
-constexpr int64_t kTasksPerThread = 4;
-// Floats in a cache line, which is also the widest vector.
-constexpr int64_t kLine = 16;
-constexpr int64_t kScorePitch = kMaxBlockKeys + kLine;
+using attention::kScorePitch;
+using attention::Shapes;
+using attention::Workspace;
 
 Tile head_of(const TensorView& tensor, int64_t batch, int64_t head) {
   const int64_t offset = batch * tensor.strides[0] + head * tensor.strides[1];
@@ -26,76 +21,36 @@ Tile head_of(const TensorView& tensor, int64_t batch, int64_t head) {
           tensor.strides[2], tensor.strides[3]};
 }
 
+// Rows that a thread will copy soon. Those of one head lie far apart, so the processor does not
+// foresee them; fetching one with each row of scores hides the wait.
+class UpcomingRows {
+ public:
+  UpcomingRows() = default;
+  UpcomingRows(const Tile& tile, int64_t rows, int64_t columns)
+      : next_(static_cast<const char*>(tile.data)),
+        left_(tile.column_stride == 1 ? rows : 0),
+        pitch_(tile.row_stride * size_of(tile.dtype)),
+        bytes_(columns * size_of(tile.dtype)) {}
+
+  void prefetch_one() {
+    if (left_-- <= 0) return;
+    for (int64_t byte = 0; byte < bytes_; byte += kLineBytes)
+      __builtin_prefetch(next_ + byte, 0, 2);
+    next_ += pitch_;
+  }
+
+ private:
+  const char* next_ = nullptr;
+  int64_t left_ = 0;
+  int64_t pitch_ = 0;
+  int64_t bytes_ = 0;
+};
+
 struct Settings {
   Packer packer;
   const AttentionRoutines* routines = nullptr;
   float scale = 1;
   bool is_causal = false;
-};
-
-// How a call is cut into tasks. A task's rows are some queries of each of some heads of one group.
-struct Shapes {
-  Shapes(const Operands& operands, const Packer& packer, int threads)
-      : heads(operands.input(0).shape[1]),
-        group_heads(heads / operands.input(1).shape[1]),
-        queries(operands.input(0).shape[2]),
-        keys(operands.input(1).shape[2]),
-        depth(operands.input(0).shape[3] / (packer.takes_pairs() ? 2 : 1)),
-        width(operands.input(2).shape[3]),
-        task_heads(queries <= kMinBlockQueries ? group_heads : 1),
-        head_blocks(operands.input(0).shape[0] * heads / task_heads),
-        block_keys(round_up_to(even_piece(keys, kMaxBlockKeys), kLine)) {
-    const int64_t wanted = threads > 1 ? divide_up(threads * kTasksPerThread, head_blocks) : 1;
-    query_blocks = std::max(divide_up(queries, kMaxBlockQueries),
-                            std::min(wanted, queries / kMinBlockQueries));
-    block_queries = round_up_to(divide_up(queries, query_blocks), packer.multiplier().tile_rows);
-    query_blocks = divide_up(queries, block_queries);
-  }
-
-  int64_t heads;
-  int64_t group_heads;
-  int64_t queries;
-  int64_t keys;
-  int64_t depth;  // of a query or a key, in words
-  int64_t width;  // of a value
-  int64_t task_heads;
-  int64_t head_blocks;
-  int64_t block_keys;
-  int64_t query_blocks;
-  int64_t block_queries;
-};
-
-// Where a thread's arrays lie in its scratch, in floats.
-struct Workspace {
-  Workspace(const Shapes& shapes, const Multiplier& multiplier)
-      : query_pitch(round_up_to(shapes.depth, kLine)), sum_pitch(round_up_to(shapes.width, kLine)) {
-    const int64_t rows = shapes.task_heads * shapes.block_queries;
-    const auto take = [&](int64_t floats) {
-      const int64_t start = size;
-      size += round_up_to(floats, kLine);
-      return start;
-    };
-    queries = take(rows * query_pitch);
-    sums = take(rows * sum_pitch);
-    softmaxes = take(rows * sizeof(RunningSoftmax) / sizeof(float));
-    keys = take(shapes.block_keys * shapes.depth);
-    values = take(shapes.block_keys * sum_pitch);
-    scores = take(multiplier.tile_rows * kScorePitch);
-    product = take(multiplier.workspace_floats);
-    mask = take(kScorePitch);
-  }
-
-  int64_t query_pitch;
-  int64_t sum_pitch;
-  int64_t queries;
-  int64_t sums;
-  int64_t softmaxes;
-  int64_t keys;
-  int64_t values;
-  int64_t scores;
-  int64_t product;
-  int64_t mask;
-  int64_t size = 0;
 };
 
 class Task {
@@ -116,13 +71,15 @@ class Task {
         key_panel_width_(packer_.panel_width(shapes.block_keys)),
         value_panel_width_(packer_.panel_width(shapes.width)) {}
 
-  void run() {
+  // `next` is the task that this thread is likely to run afterwards.
+  void run(const Task& next) {
     load_queries();
     const int64_t end =
         settings_.is_causal ? std::min(shapes_.keys, query_ + queries_) : shapes_.keys;
     for (key_ = 0; key_ < end; key_ += shapes_.block_keys) {
       keys_ = std::min(shapes_.block_keys, end - key_);
       pack_keys_and_values();
+      look_ahead(key_ + keys_ < end ? nullptr : &next);
       for (int64_t row = 0; row < rows_;) {
         const int count = next_tile_rows(rows_ - row, packer_.multiplier().tile_rows);
         attend(row, count);
@@ -153,6 +110,21 @@ class Task {
   int64_t visible_keys(int64_t row) const {
     if (!settings_.is_causal) return keys_;
     return std::clamp<int64_t>(query_ + row % queries_ + 1 - key_, 0, keys_);
+  }
+
+  // To this task's next block of keys, or else to its results and to the task that follows.
+  void look_ahead(const Task* next) {
+    const Task& task = next != nullptr ? *next : *this;
+    const int64_t key = next != nullptr ? 0 : key_ + keys_;
+    const int64_t keys = std::min(shapes_.block_keys, shapes_.keys - key);
+    const int64_t group = task.head_ / shapes_.group_heads;
+    upcoming_[0] = {task.words_of(1, group).at(key, 0), keys, shapes_.depth};
+    upcoming_[1] = {head_of(operands_.input(2), task.batch_, group).at(key, 0), keys,
+                    shapes_.width};
+    if (next == nullptr) return;
+    upcoming_[2] = {task.words_of(0, task.head_).at(task.query_, 0), task.queries_, shapes_.depth};
+    upcoming_[3] = {head_of(operands_.output(), batch_, head_).at(query_, 0), queries_,
+                    shapes_.width};
   }
 
   void load_queries() const {
@@ -191,7 +163,7 @@ class Task {
     }
   }
 
-  void attend(int64_t row, int count) const {
+  void attend(int64_t row, int count) {
     int64_t used = visible_keys(row + count - 1);
     if (shapes_.task_heads > 1) used = visible_keys(queries_ - 1);
     if (used == 0) return;
@@ -211,6 +183,7 @@ class Task {
               .workspace = scratch_ + space_.product});
 
     for (int index = 0; index < count; ++index) {
+      for (UpcomingRows& upcoming : upcoming_) upcoming.prefetch_one();
       weigh(row + index, scores(index), used);
       rows[index] = scores(index);
     }
@@ -281,6 +254,7 @@ class Task {
   int64_t value_panel_width_;
   int64_t key_ = 0;
   int64_t keys_ = 0;
+  UpcomingRows upcoming_[4];
 };
 
 class Attention final : public Kernel {
@@ -328,8 +302,13 @@ class Attention final : public Kernel {
     const Shapes shapes(call, settings.packer, call.pool.thread_count());
     const Workspace workspace(shapes, settings.packer.multiplier());
     INGOT_TRY(call.scratch.reserve(workspace.size * sizeof(float)));
-    call.pool.for_each(shapes.head_blocks * shapes.query_blocks, [&](int64_t index, int thread) {
-      Task(settings, call, shapes, workspace, call.scratch.of_thread<float>(thread), index).run();
+    const int64_t count = shapes.head_blocks * shapes.query_blocks;
+    call.pool.for_each(count, [&](int64_t index, int thread) {
+      const auto task = [&](int64_t number) {
+        return Task(settings, call, shapes, workspace, call.scratch.of_thread<float>(thread),
+                    number);
+      };
+      task(index).run(task(std::min(index + 1, count - 1)));
     });
     return {};
   }

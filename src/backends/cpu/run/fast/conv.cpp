@@ -50,29 +50,32 @@ class ImageFactors final : public Factors {
       depth_ *= taps_.x;
       taps_.x = 1;
     }
+    const int64_t room = image_.shape[kWidthAxis] - window.width.source(0, taps_.x - 1);
+    inner_end_ = std::min(pixels_.x, divide_up(std::max<int64_t>(room, 0), window.width.stride));
   }
 
   int64_t segments() const { return taps_.z * taps_.y * taps_.x; }
   int64_t depth() const { return depth_; }
 
-  void locate(int64_t group, int64_t row, int count, const Chunk& chunk, const float** rows,
-              int pitch) const override {
+  EvenRows locate(int64_t group, int64_t row, int count, const Chunk& chunk, const float** rows,
+                  int pitch) const override {
     const float* data = static_cast<const float*>(image_.data) + group * depth_ + chunk.offset;
     const Position first_tap = Position::of(chunk.first_segment, taps_);
     Position pixel = Position::of(row, pixels_);
-    if (pixel.x + count <= pixels_.x && window_.width.source(pixel.x, 0) >= 0 &&
-        window_.width.source(pixel.x + count - 1, taps_.x - 1) < image_.shape[kWidthAxis]) {
+    if (window_.width.source(pixel.x, 0) >= 0 && pixel.x + count <= inner_end_) {
       // Within a line and clear of its ends, the pixels' taps are all inside or all outside.
       const int64_t step = window_.width.stride * image_.strides[kWidthAxis];
+      bool is_inside = true;
       Position tap = first_tap;
       for (int64_t segment = 0; segment < chunk.segments; ++segment, tap.advance(taps_)) {
         const float* first = source(data, pixel, tap);
+        is_inside &= first != kZeros;
         const int64_t apart = first == kZeros ? 0 : step;
         for (int index = 0; index < count; ++index) {
           rows[segment * pitch + index] = first + index * apart;
         }
       }
-      return;
+      return {is_inside ? inner_end_ - pixel.x : 0, step};
     }
     for (int index = 0; index < count; ++index, pixel.advance(pixels_)) {
       Position tap = first_tap;
@@ -80,6 +83,7 @@ class ImageFactors final : public Factors {
         rows[segment * pitch + index] = source(data, pixel, tap);
       }
     }
+    return {};
   }
 
   Tile right(int64_t group) const override {
@@ -113,6 +117,7 @@ class ImageFactors final : public Factors {
   Position pixels_;
   Position taps_;
   int64_t depth_;
+  int64_t inner_end_;  // the first pixel of a line whose window passes the right edge
 };
 
 class Conv final : public Kernel {

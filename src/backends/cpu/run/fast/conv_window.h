@@ -6,6 +6,7 @@
 
 #include <cstdint>
 
+#include "backends/cpu/run/fast/window_axis.h"
 #include "backends/cpu/run/kernel.h"
 
 namespace ingot::cpu {
@@ -14,17 +15,6 @@ inline constexpr int kWindowAxes = 3;
 inline constexpr int kImageRank = kWindowAxes + 2;
 // Axes of an image. Less one, they index a window's.
 enum ImageAxis : uint8_t { kBatchAxis, kDepthAxis, kHeightAxis, kWidthAxis, kChannelAxis };
-
-struct WindowAxis {
-  int64_t taps = 1;
-  int64_t stride = 1;
-  int64_t dilation = 1;
-  int64_t pad = 0;  // before
-
-  int64_t source(int64_t output, int64_t tap) const {
-    return output * stride + tap * dilation - pad;
-  }
-};
 
 struct ConvWindow {
   WindowAxis depth;
@@ -37,9 +27,5 @@ struct ConvWindow {
   // Checks the shapes of a step's own operands.
   bool suits(const Operands& operands) const;
 };
-
-constexpr bool is_within(int64_t index, int64_t size) {
-  return static_cast<uint64_t>(index) < static_cast<uint64_t>(size);
-}
 
 }  // namespace ingot::cpu

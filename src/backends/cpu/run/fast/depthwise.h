@@ -3,28 +3,38 @@
 #include <cstdint>
 
 #include "backends/cpu/run/fast/multiply.h"
+#include "backends/cpu/run/fast/window_axis.h"
+#include "base/scalar.h"
 
 namespace ingot::cpu {
 
-// One line of a depthwise convolution's result, for some of its channels.
+inline constexpr int kMaxDepthwiseLines = 64;
+
+// Whether groups of so many channels are narrow enough to be treated as depthwise: a whole number
+// of them fills any vector, and their inputs fit one too.
+constexpr bool is_narrow_group(int64_t inputs, int64_t outputs) {
+  return (outputs == 1 || outputs == 2 || outputs == 4) && inputs >= 1 && inputs <= outputs;
+}
+
+// Whether the bottleneck kernel can apply this between its convolutions.
+constexpr bool is_inner_function(ScalarFn fn) {
+  return fn == ScalarFn::kSilu || fn == ScalarFn::kGelu || fn == ScalarFn::kGeluTanh;
+}
+
+// The lines of an image under a depthwise convolution's window, and their weights.
+struct DepthwiseWindow {
+  const float* const* lines = nullptr;  // null in the padding
+  int64_t line_count = 0;
+  const float* weights = nullptr;  // for each vector of outputs, one for each tap and group member
+  WindowAxis along;
+  int group_inputs = 1;
+  int group_outputs_log2 = 0;
+};
+
+// One line of the result, for some of its channels.
 struct DepthwiseLine {
-  // The lines of the image under the window, leaving out those in the padding.
-  const float* image = nullptr;
-  int64_t lines = 0;
-  int64_t line_stride = 0;
   int64_t image_width = 0;
-  int64_t pixel_stride = 0;
-
-  // For each vector of channels, a vector for each tap, starting at the first of those lines.
-  const float* weights = nullptr;
-  int64_t weight_stride = 0;  // from one vector of channels to the next
-
-  // Along the line.
-  int64_t taps = 0;
-  int64_t stride = 0;
-  int64_t dilation = 0;
-  int64_t pad = 0;
-
+  int64_t pixel_stride = 0;  // of the image
   int64_t width = 0;
   int64_t channels = 0;
   float* out = nullptr;
@@ -32,6 +42,7 @@ struct DepthwiseLine {
   Finish finish;
 };
 
-INGOT_DECLARE_PER_ISA(void convolve_depthwise(const DepthwiseLine& line))
+INGOT_DECLARE_PER_ISA(void convolve_depthwise(const DepthwiseWindow& window,
+                                              const DepthwiseLine& line))
 
 }  // namespace ingot::cpu

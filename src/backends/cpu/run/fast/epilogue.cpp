@@ -1,6 +1,7 @@
 #include "backends/cpu/run/fast/epilogue.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <limits>
 
 #include "backends/cpu/run/fast/panels.h"
@@ -38,14 +39,27 @@ bool as_matrix(const TensorView& tensor, Tile& matrix) {
   return true;
 }
 
-Status Epilogue::prepare(const KernelSetup& setup) {
+Finish read_activation(const AttributesView& attributes, const char* prefix) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  char name[32];
+  const auto named = [&](const char* suffix) {
+    std::snprintf(name, sizeof(name), "%s%s", prefix, suffix);
+    return name;
+  };
+  Finish finish;
+  finish.low = static_cast<float>(attributes.real(named("low"), -kInfinity));
+  finish.high = static_cast<float>(attributes.real(named("high"), kInfinity));
+  if (finish.low != -kInfinity || finish.high != kInfinity) finish.activation = Activation::kClamp;
+  if (attributes.integer(named("hard_swish")) != 0) finish.activation = Activation::kHardSwish;
+  return finish;
+}
+
+Status Epilogue::prepare(const KernelSetup& setup, int own_inputs) {
   const AttributesView attributes = setup.step.attributes();
+  own_inputs_ = own_inputs;
   has_bias_ = attributes.integer("has_bias") != 0;
   has_addend_ = attributes.integer("has_addend") != 0;
-  finish_.low = static_cast<float>(attributes.real("low", -kInfinity));
-  finish_.high = static_cast<float>(attributes.real("high", kInfinity));
-  finish_.clamps = finish_.low != -kInfinity || finish_.high != kInfinity;
+  finish_ = read_activation(attributes, "");
 
   has_program_ = !setup.step.program().empty();
   int input_count = first_program_input();
@@ -65,7 +79,7 @@ bool Epilogue::suits(const Operands& operands) const {
   if (!is_matrix_like(result, result) || !is_matrix_like(sums, result) || !has_float_rows(sums)) {
     return false;
   }
-  for (int input = kOwnInputs; input < operands.input_count(); ++input) {
+  for (int input = own_inputs_; input < operands.input_count(); ++input) {
     if (!is_matrix_like(operands.input(input), result)) return false;
     if (input < first_program_input() && !has_float_rows(operands.input(input))) return false;
   }
@@ -86,7 +100,7 @@ Destination::Destination(const Epilogue& epilogue, const KernelCall& call)
       program_(epilogue.has_program_ ? &epilogue.program_ : nullptr),
       finish_(epilogue.finish_),
       output_(matrix_of(call.output())) {
-  int input = Epilogue::kOwnInputs;
+  int input = epilogue.own_inputs_;
   if (epilogue.has_bias_) finish_.bias = static_cast<const float*>(call.input(input++).data);
   if (epilogue.has_addend_) {
     const Tile addend = matrix_of(call.input(input++));

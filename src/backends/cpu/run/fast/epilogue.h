@@ -1,6 +1,6 @@
 // What follows a product or a convolution: a Finish in registers, then a program on the hot tile.
 //
-// A step's inputs are its own two, a bias and an addend if its attributes say so, and then those of
+// A step's inputs are its own, a bias and an addend if its attributes say so, and then those of
 // its program. Its first output is the result. Its last, which may be the same one, takes the
 // float32 sums. All of these have the result's shape, with the channels last.
 #pragma once
@@ -14,18 +14,21 @@ namespace ingot::cpu {
 // Sees a tensor as [every axis but the last, the last], if its strides allow.
 bool as_matrix(const TensorView& tensor, Tile& matrix);
 
+// A Finish with no operands, from the attributes whose names start with `prefix`.
+Finish read_activation(const AttributesView& attributes, const char* prefix);
+
 class Epilogue {
  public:
-  Status prepare(const KernelSetup& setup);
+  Status prepare(const KernelSetup& setup, int own_inputs = 2);
   bool suits(const Operands& operands) const;
 
  private:
   friend class Destination;
-  static constexpr int kOwnInputs = 2;
 
-  int first_program_input() const { return kOwnInputs + has_bias_ + has_addend_; }
+  int first_program_input() const { return own_inputs_ + has_bias_ + has_addend_; }
   bool program_suits(const Operands& operands) const;
 
+  int own_inputs_ = 0;
   bool has_bias_ = false;
   bool has_addend_ = false;
   bool has_program_ = false;
@@ -48,10 +51,13 @@ class Destination {
 
   // For the tile that starts at this element.
   Finish finish(int64_t row, int64_t column) const {
-    Finish moved = finish_;
-    if (moved.bias != nullptr) moved.bias += column;
-    if (moved.addend != nullptr) moved.addend += row * moved.addend_pitch + column;
-    return moved;
+    const Finish& all = finish_;
+    return {all.bias != nullptr ? all.bias + column : nullptr,
+            all.addend != nullptr ? all.addend + row * all.addend_pitch + column : nullptr,
+            all.addend_pitch,
+            all.activation,
+            all.low,
+            all.high};
   }
 
   // Turns finished sums into results.

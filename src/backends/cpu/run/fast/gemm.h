@@ -16,12 +16,19 @@ struct Chunk {
   int64_t depth = 0;
 };
 
+// Says that for so many rows, counting those just located, every segment starts `step` words after
+// that of the row before.
+struct EvenRows {
+  int64_t count = 0;
+  int64_t step = 0;
+};
+
 // Where the numbers are. This is all that a convolution and a matmul differ in.
 class Factors {
  public:
   // Fills in TileProduct::rows for `count` rows of the left factor, with segments `pitch` apart.
-  virtual void locate(int64_t batch, int64_t row, int count, const Chunk& chunk, const float** rows,
-                      int pitch) const = 0;
+  virtual EvenRows locate(int64_t batch, int64_t row, int count, const Chunk& chunk,
+                          const float** rows, int pitch) const = 0;
   // The right factor as [segments * depth, columns]. Not asked for if it was packed at load.
   virtual Tile right(int64_t batch) const = 0;
 

@@ -25,11 +25,12 @@ class MatrixFactors final : public Factors {
 
   bool is_one_product() const { return is_one_product_; }
 
-  void locate(int64_t batch, int64_t row, int count, const Chunk& chunk, const float** rows,
-              int /*pitch*/) const override {
+  EvenRows locate(int64_t batch, int64_t row, int count, const Chunk& chunk, const float** rows,
+                  int /*pitch*/) const override {
     const Tile a = is_one_product_ ? all_rows_ : matrix_in_batch(a_, batch);
     const float* first = static_cast<const float*>(a.data) + row * a.row_stride + chunk.offset;
     for (int index = 0; index < count; ++index) rows[index] = first + index * a.row_stride;
+    return {INT64_MAX, a.row_stride};
   }
 
   Tile right(int64_t batch) const override {

@@ -20,16 +20,20 @@ inline constexpr int kTileRows = 6;
 inline constexpr int kAmxTileRows = 32;
 // The longest sum that one call is given.
 inline constexpr int kMaxTileDepth = 1024;
+inline constexpr int kLineBytes = 64;  // of a cache
+inline constexpr int kLineFloats = kLineBytes / sizeof(float);
 // Steps of the sum between one prefetch and the next.
 inline constexpr int kPrefetchInterval = 4;
+
+enum class Activation : uint8_t { kNone, kClamp, kHardSwish };
 
 // What happens to sums on their way out of the registers, in this order.
 struct Finish {
   const float* bias = nullptr;    // by column
   const float* addend = nullptr;  // may be the very elements that are written
   int64_t addend_pitch = 0;
-  bool clamps = false;
-  float low = 0;
+  Activation activation = Activation::kNone;
+  float low = 0;  // of a clamp
   float high = 0;
 };
 
@@ -49,6 +53,7 @@ struct TileProduct {
 
   float* out = nullptr;
   int64_t out_pitch = 0;
+  bool is_out_cold = false;  // whether to prefetch it and the addend
   Finish finish;
 
   // Panels to draw into the second-level cache meanwhile, by so many bytes an interval.

@@ -4,6 +4,24 @@
 
 namespace ingot::cpu {
 
+void multiply_rows(const Multiplier& multiplier, const float* first, int64_t pitch, int64_t count,
+                   TileProduct& product) {
+  const float* rows[kAmxTileRows];
+  product.rows = rows;
+  Finish& finish = product.finish;
+  while (count > 0) {
+    const int tile_rows = next_tile_rows(count, multiplier.tile_rows);
+    for (int row = 0; row < tile_rows; ++row, first += pitch) rows[row] = first;
+    product.row_count = tile_rows;
+    multiplier.multiply(product);
+    product.out += tile_rows * product.out_pitch;
+    if (finish.addend != nullptr) finish.addend += tile_rows * finish.addend_pitch;
+    product.prefetch += product.prefetch_step * (product.depth / kPrefetchInterval);
+    count -= tile_rows;
+  }
+  product.rows = nullptr;
+}
+
 bool has_float_rows(const TensorView& tensor) {
   if (tensor.dtype != DType::kFloat32 || tensor.rank == 0) return false;
   const int last = tensor.rank - 1;

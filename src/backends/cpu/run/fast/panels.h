@@ -30,6 +30,10 @@ constexpr int next_tile_rows(int64_t left, int most) {
   return missing >= divide_up(left, kTileRows) ? kTileRows - 1 : kTileRows;
 }
 
+// Runs a product of one segment over any number of rows, moving its pointers on as it goes.
+void multiply_rows(const Multiplier& multiplier, const float* first, int64_t pitch, int64_t count,
+                   TileProduct& product);
+
 // Names a layout of packed weights, for KernelSetup::packed_weight.
 enum class WeightFormat : uint8_t { kPanels = 1, kPairPanels, kWinograd };
 

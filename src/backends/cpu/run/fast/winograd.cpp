@@ -3,7 +3,6 @@
 // A task takes a block of squares through one block of output channels: a product for each point,
 // then the output transform. A thread keeps the transformed input while its tasks share squares.
 #include <algorithm>
-#include <cstdlib>
 
 #include "backends/cpu/run/fast/conv_window.h"
 #include "backends/cpu/run/fast/epilogue.h"
@@ -12,21 +11,18 @@
 
 namespace ingot::cpu {
 namespace {
-inline int64_t knob(const char* n, int64_t d) {
-  const char* v = getenv(n);
-  return v ? atol(v) : d;
-}
 
 constexpr int kMaxPoints = 81;
-constexpr int64_t kLine = 16;  // floats
-const int64_t kMinBlockSquares = 12;
-const int64_t kMaxBlockSquares = knob("WT", 30);
-const int64_t kSmallBlockSquares = knob("WS", 18);
-const int64_t kAheadBytes = knob("WA", 16384);
+
+constexpr int64_t kMinBlockSquares = 12;
+constexpr int64_t kMaxBlockSquares = 30;
+
+// How far ahead of the products their weights are prefetched.
+constexpr int64_t kAheadBytes = 16384;
 
 // An odd number of cache lines, so that successive points do not compete for the same sets.
 int64_t spread(int64_t floats) {
-  return (divide_up(floats, kLine) | 1) * kLine;
+  return (divide_up(floats, kLineFloats) | 1) * kLineFloats;
 }
 
 struct Method {
@@ -66,8 +62,9 @@ class WinogradRun {
 
   Status run() const {
     const int64_t most = divide_up(squares_, blocks_);
-    INGOT_TRY(call_.scratch.reserve((kLine + most * (input_square_ + sum_square_)) * sizeof(float),
-                                    filter_.channels() * sizeof(float)));
+    INGOT_TRY(
+        call_.scratch.reserve((kLineFloats + most * (input_square_ + sum_square_)) * sizeof(float),
+                              filter_.channels() * sizeof(float)));
     std::fill_n(call_.scratch.shared<float>(), filter_.channels(), 0.0F);
     for (int thread = 0; thread < call_.pool.thread_count(); ++thread) held_block(thread) = -1;
     call_.pool.for_each(blocks_ * filter_.block_count(), [&](int64_t task, int thread) {
@@ -80,9 +77,14 @@ class WinogradRun {
   // Long blocks make the most of weights that come from afar, and short ones stay in the cache.
   int64_t count_blocks() const {
     const int64_t weight_bytes = filter_.block_count() * filter_.block_floats() * sizeof(float);
-    const bool are_weights_near = weight_bytes <= 8 * method_.packer.multiplier().block_bytes;
-    const int64_t blocks =
-        divide_up(squares_, are_weights_near ? kSmallBlockSquares : kMaxBlockSquares);
+    const int64_t block_bytes = method_.packer.multiplier().block_bytes;
+    const bool are_weights_near = weight_bytes <= 8 * block_bytes;
+    const int64_t square_bytes =
+        method_.points() * (filter_.channels() + filter_.block_width()) * sizeof(float);
+    const int64_t fitting = 2 * block_bytes / square_bytes / kTileRows * kTileRows;
+    const int64_t blocks = divide_up(
+        squares_, are_weights_near ? std::clamp(fitting, kMinBlockSquares, kMaxBlockSquares)
+                                   : kMaxBlockSquares);
     const int threads = call_.pool.thread_count();
     if (blocks == 1 && filter_.block_count() >= threads) return 1;
     return std::max(blocks, std::min(round_up_to(blocks, threads), squares_ / kMinBlockSquares));
@@ -101,7 +103,7 @@ class WinogradRun {
   void run_task(int64_t block, int64_t filter_block, int thread) const {
     const int64_t first = first_square(block);
     const int64_t count = first_square(block + 1) - first;
-    float* inputs = call_.scratch.of_thread<float>(thread) + kLine;
+    float* inputs = call_.scratch.of_thread<float>(thread) + kLineFloats;
     float* sums = inputs + count * input_square_;
     if (held_block(thread) != block) {
       held_block(thread) = block;
@@ -139,9 +141,7 @@ class WinogradRun {
     const int64_t intervals = std::max<int64_t>(channels / kPrefetchInterval, 1);
     const int64_t panel_bytes = channels * filter_.panel_width() * sizeof(float);
     const int64_t ahead = round_up_to(kAheadBytes, point_floats * sizeof(float));
-    const float* rows[kTileRows];
-    TileProduct product = {.rows = rows,
-                           .depth = channels,
+    TileProduct product = {.depth = channels,
                            .panels = filter_.panels(filter_block),
                            .panel_width = filter_.panel_width(),
                            .panel_depth = channels,
@@ -158,24 +158,12 @@ class WinogradRun {
         product.prefetch_step = divide_up(panel_bytes, intervals * tiles);
         for (int y = top; y < end_of(top); ++y) {
           for (int point = y * sides + left; point < y * sides + end_of(left); ++point) {
-            multiply_point(inputs + point * input_pitch_, count, sums + point * sum_pitch_, rows,
-                           product);
+            product.out = sums + point * sum_pitch_;
+            multiply_rows(method_.packer.multiplier(), inputs + point * input_pitch_, input_square_,
+                          count, product);
           }
         }
       }
-    }
-  }
-
-  void multiply_point(const float* inputs, int64_t count, float* sums, const float** rows,
-                      TileProduct& product) const {
-    for (int64_t done = 0; done < count;) {
-      const int tile_rows = next_tile_rows(count - done, kTileRows);
-      product.row_count = tile_rows;
-      for (int row = 0; row < tile_rows; ++row) rows[row] = inputs + (done + row) * input_square_;
-      product.out = sums + done * sum_square_;
-      method_.packer.multiplier().multiply(product);
-      product.prefetch += product.prefetch_step * (product.depth / kPrefetchInterval);
-      done += tile_rows;
     }
   }
 
@@ -222,6 +210,7 @@ class WinogradRun {
         float sum = filter_.convolve(window, line_pitch, column + channel);
         if (finish.bias != nullptr) sum += finish.bias[channel];
         if (finish.addend != nullptr) sum += finish.addend[pixel * finish.addend_pitch + channel];
+        if (finish.activation == Activation::kHardSwish) sum *= std::clamp(sum + 3, 0.0F, 6.0F) / 6;
         square.out[pixel * square.pitch + channel] =
             std::min(std::max(sum, finish.low), finish.high);
       }

@@ -2,17 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 
 namespace ingot::cpu {
 namespace {
-inline int64_t knob(const char* n, int64_t d) {
-  const char* v = getenv(n);
-  return v ? atol(v) : d;
-}
 
 constexpr int kTaps = 9;
-const int64_t kBlockWidth = knob("WB", 32);
+constexpr int64_t kBlockWidth = 32;
 // Of each tap, transformed at a time.
 constexpr int64_t kPieceFloats = 1024;
 

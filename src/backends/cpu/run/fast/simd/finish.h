@@ -31,12 +31,13 @@ HWY_INLINE Floats bias_of(const Finish& finish, int64_t column, int64_t count) {
 }
 
 // All of `finish` but the bias.
-HWY_INLINE Floats add_and_clamp(Floats sum, const Finish& finish, int64_t row, int64_t column,
-                                int64_t count) {
+HWY_INLINE Floats add_and_activate(Floats sum, const Finish& finish, int64_t row, int64_t column,
+                                   int64_t count) {
   if (finish.addend != nullptr) {
     sum += load_up_to(finish.addend + row * finish.addend_pitch + column, count);
   }
-  return finish.clamps ? clamp(sum, finish.low, finish.high) : sum;
+  if (finish.activation == Activation::kClamp) return clamp(sum, finish.low, finish.high);
+  return finish.activation == Activation::kHardSwish ? hard_swish(sum) : sum;
 }
 
 }  // namespace ingot::cpu::INGOT_ISA

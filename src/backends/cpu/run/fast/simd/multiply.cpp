@@ -7,8 +7,6 @@ namespace {
 
 constexpr bool kHas32Registers = kLanes == 16 || HWY_ARCH_ARM_A64;
 constexpr int kPanelVectors = kHas32Registers ? 4 : 2;
-constexpr int kLineBytes = 64;
-constexpr int kLineFloats = kLineBytes / sizeof(float);
 
 struct SingleFloats {
   // The empty statement fixes the order of these and the register of each sum. Left to itself, GCC
@@ -85,7 +83,9 @@ class Sums {
         sum += load_up_to(addend + vector * kLanes, count_of(vector));
       });
     }
-    if (finish.clamps) {
+    if (finish.activation == Activation::kHardSwish) {
+      for_each([&](Floats& sum, int, int) { sum = hard_swish(sum); });
+    } else if (finish.activation == Activation::kClamp) {
       for_each([&](Floats& sum, int, int) { sum = clamp(sum, finish.low, finish.high); });
     }
     float* out = product.out + column;
@@ -157,8 +157,8 @@ void multiply(const TileProduct& product) {
   const Finish& finish = product.finish;
   for (int64_t column = 0; column < product.columns; column += product.panel_width) {
     const int64_t width = HWY_MIN(product.panel_width, product.columns - column);
-    prefetch_tile<kRows>(product.out + column, product.out_pitch, width);
-    if (finish.addend != nullptr) {
+    if (product.is_out_cold) prefetch_tile<kRows>(product.out + column, product.out_pitch, width);
+    if (product.is_out_cold && finish.addend != nullptr) {
       prefetch_tile<kRows>(finish.addend + column, finish.addend_pitch, width);
     }
     multiply_narrowest<Words, kRows>(product, column, width);

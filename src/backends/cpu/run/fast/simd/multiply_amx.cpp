@@ -11,7 +11,6 @@ namespace {
 constexpr int kSide = 16;  // of a tile, in words
 constexpr int kPanelWidth = 2 * kSide;
 constexpr int kDepth = 512;
-constexpr int kLineBytes = 64;
 
 // Tiles 0 to 3 hold the sums in row-major order.
 constexpr int kUpperRows = 4;
@@ -128,7 +127,7 @@ void write_vector(const TileProduct& product, const float* sums, int64_t column,
   float* out = product.out + column;
   for (int64_t row = 0; row < rows; ++row) {
     const Floats sum = load(sums + row * kPanelWidth) + bias;
-    store_up_to(add_and_clamp(sum, finish, row, column, count), out + row * pitch, count);
+    store_up_to(add_and_activate(sum, finish, row, column, count), out + row * pitch, count);
   }
 }
 

@@ -221,7 +221,7 @@ HWY_INLINE bool transform_output_vector(const Points& points, int64_t channel, i
     for (int column = 0; column < Form::kOutputs; ++column) {
       if (column >= square.width) break;
       const int64_t pixel = row * square.image_width + column;
-      store_up_to(add_and_clamp(outputs[column] + bias, square.finish, pixel, channel, count),
+      store_up_to(add_and_activate(outputs[column] + bias, square.finish, pixel, channel, count),
                   square.out + pixel * square.pitch + channel, count);
     }
   }
