@@ -59,7 +59,7 @@ TIMM = {
     "resnetblur18": {"layers": ONE_EACH},
     "test_efficientnet_gn": {},
     "test_efficientnet_evos": {},
-    "test_nfnet": {},
+    "test_nfnet": {"size": 32},
     "test_convnext": {},
     "convnextv2_atto": {"depths": ONE_EACH},
     "tf_efficientnet_lite0": {"size": 65},

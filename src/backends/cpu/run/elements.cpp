@@ -13,6 +13,7 @@ void convert(const Tile& from, const Tile& to, int64_t rows, int64_t columns, Co
     const From* source = static_cast<const From*>(from.data) + row * from.row_stride;
     To* target = static_cast<To*>(to.data) + row * to.row_stride;
     for (int64_t column = 0; column < columns; ++column) {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number, and keeps its sign
       target[column * to_step] = static_cast<To>(converted(source[column * from_step]));
     }
   }
