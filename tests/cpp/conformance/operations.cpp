@@ -45,8 +45,12 @@ CompileOptions gpu_options() {
 }
 
 void build_for(const Graph& graph, const std::string& target) {
-  const CompileOptions options = gpu_options();
-  build_engine(program_of(graph), *cuda::make_backend(options, target), options);
+  // A back end compiles each distinct kernel once, and many cases share some.
+  static const CompileOptions kOptions = gpu_options();
+  static std::map<std::string, std::unique_ptr<Backend>> backends;
+  std::unique_ptr<Backend>& backend = backends[target];
+  if (backend == nullptr) backend = cuda::make_backend(kOptions, target);
+  build_engine(program_of(graph), *backend, kOptions);
 }
 
 std::vector<Operation> operations_of(const Graph& graph) {
