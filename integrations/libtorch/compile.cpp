@@ -114,7 +114,7 @@ class Interpreter {
   }
 
   c10::IValue constant(jit::Node& node) {
-    const c10::IValue value = jit::toIValue(node.output()).value_or(c10::IValue()).deepcopy();
+    c10::IValue value = jit::toIValue(node.output()).value_or(c10::IValue()).deepcopy();
     if (value.isTensor() && value.toTensor().dim() == 0) numbers_.push_back(value.toTensor());
     return value;
   }

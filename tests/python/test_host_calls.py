@@ -101,8 +101,13 @@ def test_an_operator_that_writes_to_a_view(device):
 
 
 def test_complex_numbers(device):
-    hybrid(lambda x: torch.fft.irfft(torch.fft.rfft(x) * 2j), [(randn(2, 8),)], device)
-    hybrid(lambda z: torch.fft.fft(z), [(randn(8, dtype=torch.complex64),)], device)
+    def shifted(x):
+        return torch.fft.irfft(torch.fft.rfft(x) * 2j)
+
+    names = ["aten::fft_rfft", "aten::mul", "aten::fft_irfft"]
+    hybrid(shifted, [(randn(2, 8),)], device, torch_executed_ops=names)
+    calls = [(randn(8, dtype=torch.complex64),)]
+    hybrid(lambda z: torch.fft.fft(z), calls, device, torch_executed_ops=["aten::fft_fft"])
 
 
 @pytest.mark.parametrize("name", ["aten::add", torch.ops.aten.add, torch.ops.aten.add.Tensor])

@@ -65,7 +65,7 @@ def test_a_hybrid_model_from_python_runs_in_cpp(tmp_path):
         ones = torch.full((x.shape[0], 1), 0.5, dtype=torch.float32)
         return (torch.cat([spectrum, ones], 1).sort(1).values * 3,)
 
-    names = ["aten::add", "aten::full", "aten::cat", "aten::sort"]
+    names = ["aten::add", "aten::full", "aten::cat", "aten::sort", "aten::fft_rfft"]
     model = ingot.compile(function, (dynamic((2, 8), (2, 8), (5, 8)),), torch_executed_ops=names)
     model.save(tmp_path / "hybrid.ts", format="torchscript")
     check_in_cpp(tmp_path / "hybrid.ts", function, (3, 8))
