@@ -53,10 +53,11 @@ void* open_under_prefix(std::string_view prefix, const char* name) {
 }
 
 void* search(const char* name) {
-  // Ingot's own library may be in a wheel, beside NVIDIA's. Those come first, as a PyTorch that is
-  // imported later must find the releases that it was built for.
+  // Ingot's own library may be in a wheel, beside NVIDIA's, and its program in their bin/. Those
+  // come first, as a PyTorch that is imported later must find the releases that it was built for.
   const std::string_view own = folder_of(reinterpret_cast<const void*>(&open_library));
-  for (const char* below : {"../nvidia/*/lib", "../../nvidia/*/lib"}) {
+  for (const char* below :
+       {"../nvidia/*/lib", "../../nvidia/*/lib", "../lib/python3*/*-packages/nvidia/*/lib"}) {
     if (void* library = open_in(own, below, name)) return library;
   }
   if (void* library = dlopen(name, kOpenFlags)) return library;
