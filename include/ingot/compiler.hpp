@@ -64,10 +64,12 @@ class Compiler {
   Compiler& set_input_range(const std::string& input, const Tensor::Shape& min_shape,
                             const Tensor::Shape& opt_shape, const Tensor::Shape& max_shape) {
     if (opt_shape.size() != min_shape.size() || max_shape.size() != min_shape.size()) {
-      throw Error(INGOT_INVALID_ARGUMENT, "input '" + input + "': expected three shapes of one rank");
+      throw Error(INGOT_INVALID_ARGUMENT,
+                  "input '" + input + "': expected three shapes of one rank");
     }
-    check(ingot_compiler_set_input_range(raw(), input.c_str(), static_cast<int32_t>(min_shape.size()),
-                                         min_shape.data(), opt_shape.data(), max_shape.data()));
+    check(ingot_compiler_set_input_range(raw(), input.c_str(),
+                                         static_cast<int32_t>(min_shape.size()), min_shape.data(),
+                                         opt_shape.data(), max_shape.data()));
     return *this;
   }
 
@@ -84,7 +86,9 @@ class Compiler {
     return report;
   }
 
-  void build_file(const std::string& path) { finish(ingot_compiler_build_file(raw(), path.c_str())); }
+  void build_file(const std::string& path) {
+    finish(ingot_compiler_build_file(raw(), path.c_str()));
+  }
 
   Model build(const LoadOptions& options = {}) {
     const ingot_load_options raw_options = options.raw();

@@ -173,7 +173,8 @@ class Session {
     };
     Steps steps;
     unwrap(inputs, inputs_);
-    check(ingot_session_profile(raw(), method, inputs_.data(), inputs_.size(), stream, add, &steps));
+    check(
+        ingot_session_profile(raw(), method, inputs_.data(), inputs_.size(), stream, add, &steps));
     return steps;
   }
 
@@ -202,8 +203,8 @@ class Session {
     check(ingot_model_method_info(model_.raw(), method, &info));
     unwrap(inputs, inputs_);
     outputs_.resize(info.output_count);
-    check(ingot_session_output_shapes(raw(), method, inputs_.data(), inputs_.size(), outputs_.data(),
-                                      outputs_.size()));
+    check(ingot_session_output_shapes(raw(), method, inputs_.data(), inputs_.size(),
+                                      outputs_.data(), outputs_.size()));
   }
 
   void call(size_t method, void* stream) {

@@ -130,7 +130,8 @@ class Tensor {
   Tensor to_host() const {
     if (raw_.device.kind == INGOT_CPU) return *this;
     if (session_ == nullptr) {
-      throw Error(INGOT_INVALID_ARGUMENT, "only GPU memory from a session can be moved to the host");
+      throw Error(INGOT_INVALID_ARGUMENT,
+                  "only GPU memory from a session can be moved to the host");
     }
     return download(session_.get(), raw_);
   }

@@ -58,7 +58,8 @@ TEST_F(Arena, LiveBuffersNeverOverlapAtAnySizes) {
     for (size_t a = 0; a < lengths.size(); ++a) {
       ASSERT_TRUE(start(a) % 256 == 0 && end(a) <= values[layout.bytes]);
       for (size_t b = 0; b < a; ++b) {
-        if (lifetimes_[a].last < lifetimes_[b].first || lifetimes_[b].last < lifetimes_[a].first) continue;
+        if (lifetimes_[a].last < lifetimes_[b].first || lifetimes_[b].last < lifetimes_[a].first)
+          continue;
         ASSERT_TRUE(end(a) <= start(b) || end(b) <= start(a)) << a << " and " << b;
       }
     }

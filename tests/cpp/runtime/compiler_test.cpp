@@ -50,8 +50,9 @@ TEST_F(Compiling, AFileIsBuiltAgainWithItsSettingsAndNewAssets) {
   EXPECT_EQ(model.asset("note"), std::string("a\0b", 3));
   EXPECT_EQ(model.asset("empty"), "");
   EXPECT_EQ(model.asset("other"), std::nullopt);
-  for (const char* part : {R"("optimization_level":"1")", R"("threads":"1")", R"("weight_bytes":16)",
-                           R"("source":"model.py:7")", R"("max_shape":[64,4])"}) {
+  for (const char* part :
+       {R"("optimization_level":"1")", R"("threads":"1")", R"("weight_bytes":16)",
+        R"("source":"model.py:7")", R"("max_shape":[64,4])"}) {
     EXPECT_THAT(std::string(*model.asset("ingot.report")), HasSubstr(part));
   }
 }
@@ -77,7 +78,8 @@ TEST_F(Compiling, CancellingAtAnyPointLeavesTheOldFileWhole) {
 
 TEST_F(Compiling, ATimeoutOrAnExceptionEndsTheBuild) {
   add_old_file();
-  compiler_.set_progress([](const char*, size_t, size_t) -> bool { throw std::logic_error("mine"); });
+  compiler_.set_progress(
+      [](const char*, size_t, size_t) -> bool { throw std::logic_error("mine"); });
   EXPECT_THROW(compiler_.build(), std::logic_error);
   compiler_.set("timeout", 0.001).set_progress([](const char*, size_t, size_t) {
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
@@ -93,7 +95,8 @@ TEST(Cache, KeepsEntriesAndIgnoresDamagedOnes) {
   cache.put("key", "value");
   EXPECT_EQ(cache.get("key"), "value");
   EXPECT_EQ(cache.get("other"), std::nullopt);
-  EXPECT_EQ(DiskCache({.cache = false, .cache_folder = folder / "a/b"}, "timings").get("key"), std::nullopt);
+  EXPECT_EQ(DiskCache({.cache = false, .cache_folder = folder / "a/b"}, "timings").get("key"),
+            std::nullopt);
 
   const std::string entry = "a/b/timings/" + folder.list("a/b/timings").at(0);
   folder.write(entry, folder.read(entry) + "!");

@@ -25,7 +25,11 @@ TEST(Branches, EitherSideRuns) {
   Session session(compile(graph_of([&](Builder& b) -> Values {
     const Value condition = b.input("condition", {DType::kBool, {}});
     const Value x = b.input("x", floats({2}));
-    return {b.add({.op = Op::kIf, .inputs = {condition, x}, .results = {x.type()}, .bodies = {side(2), side(-1)}}).result()};
+    return {b.add({.op = Op::kIf,
+                   .inputs = {condition, x},
+                   .results = {x.type()},
+                   .bodies = {side(2), side(-1)}})
+                .result()};
   })));
   for (const bool condition : {true, false, true}) {
     const auto y = session.run({Tensor::view(&condition, {}), tensor({1, 2}, {2})});
@@ -50,10 +54,15 @@ TEST(Loops, WhatEntersALoopSurvivesEveryTurn) {
   Session session(compile(graph_of([&](Builder& b) -> Values {
     const Value x = b.input("x", type);
     const Value step = b.apply(ScalarFn::kAdd, x, 1.0);
-    return {b.add({.op = Op::kWhile, .inputs = {x, step}, .results = {type}, .bodies = {condition, body}}).result()};
+    return {b.add({.op = Op::kWhile,
+                   .inputs = {x, step},
+                   .results = {type},
+                   .bodies = {condition, body}})
+                .result()};
   })));
   EXPECT_THAT(session.run({counting({3})})[0].to_vector<float>(), ElementsAre(36, 37, 38));
-  EXPECT_EQ(session.run({counting({200})})[0].to_vector<float>(), counting({200}).to_vector<float>());
+  EXPECT_EQ(session.run({counting({200})})[0].to_vector<float>(),
+            counting({200}).to_vector<float>());
 }
 
 // Gives 0, 1, ... count - 1 as running sums, plus sum(x), which is live while `count` is read.
@@ -79,8 +88,11 @@ TEST(SizesFromData, MemoryGrowsInTheMiddleOfACall) {
     for (int64_t i = 0; i < count; ++i) expected[i] = static_cast<float>(i * (i + 1)) / 2 + 3;
     EXPECT_EQ(session.run({scalar(count), x})[0].to_vector<float>(), expected);
   }
-  EXPECT_TRUE(fails([&] { session.run({scalar(-1), x}); }, INGOT_BAD_INPUT,
-                    {"u0", "at least 0 and at most 2000, got -1"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        session.run({scalar(-1), x});
+      },
+      INGOT_BAD_INPUT, {"u0", "at least 0 and at most 2000, got -1"}));
 }
 
 TEST(SizesFromData, TheCallersBufferServesIfItsShapeIsRight) {
@@ -88,8 +100,11 @@ TEST(SizesFromData, TheCallersBufferServesIfItsShapeIsRight) {
   const std::vector<Tensor> outputs = {counting({3}), counting({1})};
   session.run_into(0, {scalar(3), counting({3})}, outputs);
   EXPECT_THAT(outputs[0].to_vector<float>(), ElementsAre(3, 4, 6));
-  EXPECT_TRUE(fails([&] { session.run_into(0, {scalar(4), counting({3})}, outputs); },
-                    INGOT_BAD_INPUT, {"'y0'", "[4], got float32 [3]"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        session.run_into(0, {scalar(4), counting({3})}, outputs);
+      },
+      INGOT_BAD_INPUT, {"'y0'", "[4], got float32 [3]"}));
 }
 
 TEST(SizesFromData, EvaluateFindsThem) {
@@ -102,11 +117,12 @@ TEST(SizesFromData, EvaluateFindsThem) {
 using Operator = std::function<const char*(const ingot_host_call&)>;
 
 LoadOptions handled_by(Operator& action) {
-  return {.handlers = {{[](void*, const char* name) -> int { return name == std::string("test.op"); },
-                        [](void* user, const ingot_host_call* call) {
-                          return (*static_cast<Operator*>(user))(*call);
-                        },
-                        &action}}};
+  return {
+      .handlers = {{[](void*, const char* name) -> int { return name == std::string("test.op"); },
+                    [](void* user, const ingot_host_call* call) {
+                      return (*static_cast<Operator*>(user))(*call);
+                    },
+                    &action}}};
 }
 
 // 2 * op(x + 1), where the operator's result has a length of its own choosing if `is_free`.

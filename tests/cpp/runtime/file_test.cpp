@@ -80,7 +80,8 @@ TEST(Files, MissingAndForeignOnesAreNamed) {
   EXPECT_TRUE(fails([&] { Model(folder / "gone"); }, INGOT_IO_ERROR, {"gone", "No such file"}));
   EXPECT_TRUE(fails([&] { Model(folder / ""); }, INGOT_IO_ERROR, {"a folder"}));
   EXPECT_TRUE(fails([&] { Model(folder.write("a", "")); }, INGOT_BAD_FILE, {"/a'", "empty"}));
-  EXPECT_TRUE(fails([&] { Model(folder.write("b", "PK\3\4")); }, INGOT_BAD_FILE, {"ingot compile"}));
+  EXPECT_TRUE(
+      fails([&] { Model(folder.write("b", "PK\3\4")); }, INGOT_BAD_FILE, {"ingot compile"}));
   EXPECT_TRUE(fails([&] { load(std::string(999, 'x')); }, INGOT_BAD_FILE, {"not an .ingot file"}));
 }
 
@@ -138,7 +139,8 @@ TEST(Files, APlanThatPointsOutsideItselfIsRefused) {
     return fails([&] { Model(folder / "m"); }, INGOT_BAD_FILE);
   };
   const TensorRef weight = constant_tensor(constant_of({1, 2}, {2}));
-  EXPECT_TRUE(is_refused([](Plan& plan) { plan.steps.push_back({.kind = StepKind::kJump, .target = 99}); }));
+  EXPECT_TRUE(is_refused(
+      [](Plan& plan) { plan.steps.push_back({.kind = StepKind::kJump, .target = 99}); }));
   EXPECT_TRUE(is_refused([&](Plan& plan) { plan.steps[0].outputs[0] = weight; }));
   EXPECT_TRUE(is_refused([&](Plan& plan) { (plan.steps[0].inputs[0] = weight).offset = 1; }));
   EXPECT_TRUE(is_refused([](Plan& plan) { plan.steps[0].program.instrs = {{ScalarFn::kExp}}; }));
@@ -198,7 +200,8 @@ class StaleFiles : public ::testing::Test {
 
 TEST_F(StaleFiles, AreRebuiltOnceAndThenCached) {
   write_altered(path_, {make_stale});
-  EXPECT_TRUE(fails([&] { Model(path_, {.never_rebuild = true}); }, INGOT_NO_ENGINE, {"ingot compile"}));
+  EXPECT_TRUE(
+      fails([&] { Model(path_, {.never_rebuild = true}); }, INGOT_NO_ENGINE, {"ingot compile"}));
   const Model rebuilt(path_);
   EXPECT_TRUE(gives_row_sums(rebuilt));
   EXPECT_EQ(rebuilt.asset("labels"), "cat\ndog");

@@ -66,7 +66,8 @@ TEST(Shapes, TheModelDescribesItsTensors) {
   EXPECT_THAT((Ints{x.rank, x.min_shape[0], x.opt_shape[0], x.max_shape[0], x.max_shape[1]}),
               ElementsAre(2, 1, 8, 64, 4));
   EXPECT_EQ(method.outputs.at(0).max_shape[0], 64);
-  EXPECT_TRUE(fails([&] { model.find_method("go"); }, INGOT_INVALID_ARGUMENT, {"'go'", "'forward'"}));
+  EXPECT_TRUE(
+      fails([&] { model.find_method("go"); }, INGOT_INVALID_ARGUMENT, {"'go'", "'forward'"}));
 }
 
 TEST(Shapes, BadInputsAreNamedAndHarmless) {
@@ -80,25 +81,38 @@ TEST(Shapes, BadInputsAreNamedAndHarmless) {
   EXPECT_TRUE(refuses(counting({2, 5}), "float32 [2, 5]"));
   EXPECT_TRUE(refuses(counting({4}), "float32 [4]"));
   EXPECT_TRUE(refuses(Tensor(INGOT_INT64, {2, 4}), "int64 [2, 4]"));
-  EXPECT_TRUE(refuses(Tensor(ingot_tensor{.dtype = 77, .rank = 99}), "an unknown dtype of rank 99"));
+  EXPECT_TRUE(
+      refuses(Tensor(ingot_tensor{.dtype = 77, .rank = 99}), "an unknown dtype of rank 99"));
 
   const Tensor x = counting({2, 4});
   EXPECT_TRUE(fails([&] { session.run({x, x}); }, INGOT_INVALID_ARGUMENT, {"1 input (x), got 2"}));
   EXPECT_TRUE(fails([&] { session.run(3, {x}); }, INGOT_INVALID_ARGUMENT, {"below 1, got 3"}));
-  EXPECT_TRUE(fails([&] { session.run({Tensor::view(x.data<float>(), {2, 4}, {INGOT_CUDA, 1})}); },
-                    INGOT_BAD_INPUT, {"'x'", "on cpu, got one on cuda:1"}));
-  EXPECT_TRUE(fails([&] { session.run({Tensor::view<float>(nullptr, {2, 4})}); }, INGOT_BAD_INPUT,
-                    {"'x'", "null"}));
-  EXPECT_TRUE(fails([&] { session.run_into(0, {x}, {counting({3, 1})}); }, INGOT_BAD_INPUT,
-                    {"output 'y0'", "float32 [2, 1], got float32 [3, 1]"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        session.run({Tensor::view(x.data<float>(), {2, 4}, {INGOT_CUDA, 1})});
+      },
+      INGOT_BAD_INPUT, {"'x'", "on cpu, got one on cuda:1"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        session.run({Tensor::view<float>(nullptr, {2, 4})});
+      },
+      INGOT_BAD_INPUT, {"'x'", "null"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        session.run_into(0, {x}, {counting({3, 1})});
+      },
+      INGOT_BAD_INPUT, {"output 'y0'", "float32 [2, 1], got float32 [3, 1]"}));
   EXPECT_TRUE(fails([] { check(ingot_session_reset(nullptr)); }, INGOT_INVALID_ARGUMENT));
   EXPECT_EQ(first(session.run({x})), expected_row_sums(x));
 }
 
 TEST(Shapes, SharedSizesMustAgreeAndMayBeZero) {
   Session session(compile(sum_of_two()));
-  EXPECT_TRUE(fails([&] { session.run({counting({3, 2}), counting({4, 2})}); }, INGOT_BAD_INPUT,
-                    {"input 'other'", "size 3 on axis 0", "of 'x'", "[4, 2]"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        session.run({counting({3, 2}), counting({4, 2})});
+      },
+      INGOT_BAD_INPUT, {"input 'other'", "size 3 on axis 0", "of 'x'", "[4, 2]"}));
   const Tensor empty = Tensor::view<float>(nullptr, {0, 2});
   EXPECT_THAT(session.run({empty, empty})[0].shape(), ElementsAre(0, 2));
 }
@@ -122,10 +136,17 @@ TEST(Shapes, DerivedSizesAndGuardsAreChecked) {
     return {b.apply(ScalarFn::kNeg, {x})};
   })));
   EXPECT_THAT(session.run({counting({9, 2})})[0].shape(), ElementsAre(9, 2));
-  EXPECT_TRUE(fails([&] { session.run({counting({8, 1})}); }, INGOT_BAD_INPUT,
-                    {"[5..37, 1..9]", "a multiple of 4 plus 1"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        session.run({counting({8, 1})});
+      },
+      INGOT_BAD_INPUT, {"[5..37, 1..9]", "a multiple of 4 plus 1"}));
   for (int attempt = 0; attempt < 2; ++attempt) {
-    EXPECT_TRUE(fails([&] { session.run({counting({9, 3})}); }, INGOT_BAD_INPUT, {"n >= m", "[9, 3]"}));
+    EXPECT_TRUE(fails(
+        [&] {
+          session.run({counting({9, 3})});
+        },
+        INGOT_BAD_INPUT, {"n >= m", "[9, 3]"}));
   }
 }
 
@@ -203,8 +224,11 @@ TEST(Mutation, AnInputThatAnotherAliasesIsRefused) {
   Session session(compile(mutation()));
   const Tensor x = counting({2, 2});
   EXPECT_TRUE(fails([&] { session.run({x, x}); }, INGOT_BAD_INPUT, {"'x'", "overlaps", "'other'"}));
-  EXPECT_TRUE(fails([&] { session.run({restrided(x, {2, 2}, {0, 1}), counting({2, 2})}); },
-                    INGOT_BAD_INPUT, {"'x'", "stride of 0"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        session.run({restrided(x, {2, 2}, {0, 1}), counting({2, 2})});
+      },
+      INGOT_BAD_INPUT, {"'x'", "stride of 0"}));
   EXPECT_THAT(x.to_vector<float>(), ElementsAre(0, 1, 2, 3));
 }
 
@@ -231,18 +255,18 @@ struct CountingAllocator {
   std::atomic<int> allocations = 0;
   std::atomic<int> live = 0;
   int fail_at = -1;
-  ingot_allocator raw = {
-      [](void* user, size_t bytes, size_t alignment) -> void* {
-        auto& self = *static_cast<CountingAllocator*>(user);
-        if (self.allocations++ == self.fail_at) return nullptr;
-        ++self.live;
-        return std::aligned_alloc(alignment, (bytes + alignment - 1) / alignment * alignment);
-      },
-      [](void* user, void* memory) {
-        --static_cast<CountingAllocator*>(user)->live;
-        std::free(memory);
-      },
-      this};
+  ingot_allocator raw = {[](void* user, size_t bytes, size_t alignment) -> void* {
+                           auto& self = *static_cast<CountingAllocator*>(user);
+                           if (self.allocations++ == self.fail_at) return nullptr;
+                           ++self.live;
+                           return std::aligned_alloc(
+                               alignment, (bytes + alignment - 1) / alignment * alignment);
+                         },
+                         [](void* user, void* memory) {
+                           --static_cast<CountingAllocator*>(user)->live;
+                           std::free(memory);
+                         },
+                         this};
 };
 
 TEST(Memory, AWarmCallAllocatesNothingAndAllIsGivenBack) {
