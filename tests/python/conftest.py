@@ -1,6 +1,7 @@
 """Options and fixtures for all the Python tests."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -20,6 +21,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: a long test, run only with --full")
+    # A job in the background starts with SIGINT ignored, and one test sends it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cuda.matmul.allow_tf32 = False
 
@@ -53,6 +56,13 @@ def full(request):
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _unfrozen_flags():
+    """Importing PyTorch's operator database freezes its back ends' flags for the whole process."""
+    with torch.backends.__allow_nonbracketed_mutation():
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)
