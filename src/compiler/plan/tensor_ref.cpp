@@ -120,10 +120,11 @@ std::optional<Size> TensorRef::row_pitch(const Ints& order) const {
 }
 
 bool TensorRef::is_aligned(int64_t elements) const {
+  // Windows that step by one have two such axes, and so begin at every element.
+  int contiguous_axes = 0;
   for (int axis = 0; axis < rank(); ++axis) {
-    if (shape[axis] != 1 && strides[axis] != 1 && !is_multiple_of(strides[axis], elements)) {
-      return false;
-    }
+    if (shape[axis] == 1 || is_multiple_of(strides[axis], elements)) continue;
+    if (strides[axis] != 1 || ++contiguous_axes > 1) return false;
   }
   return is_multiple_of(offset, elements);
 }

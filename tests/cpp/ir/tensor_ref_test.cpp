@@ -24,5 +24,15 @@ TEST(TensorRefTest, ChannelSliceHasAPitch) {
   EXPECT_FALSE(part.is_aligned(16));
 }
 
+TEST(TensorRefTest, WindowsAreAlignedOnlyIfTheirStepIs) {
+  TensorRef windows = temporary(DType::kFloat16, {1024});
+  windows.shape = {64, 64};
+  windows.strides = {1, 1};
+  EXPECT_FALSE(windows.is_aligned(8));
+  EXPECT_TRUE(windows.is_aligned(1));
+  windows.strides = {8, 1};
+  EXPECT_TRUE(windows.is_aligned(8));
+}
+
 }  // namespace
 }  // namespace ingot
