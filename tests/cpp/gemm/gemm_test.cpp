@@ -118,6 +118,35 @@ TEST_P(GemmTest, EveryTacticAgreesWithThePlainKernel) {
   for (const cuda::TacticReport& report : reports[0]) EXPECT_EQ(report.failure, "") << report.name;
 }
 
+bool is_offered(const Operation& operation, const char* feature) {
+  const CompileOptions options{.device = {INGOT_CUDA, 0}};
+  std::vector<cuda::Tactic> tactics;
+  cuda::add_gemm_tactics(operation, {cuda::Target{}, &options}, tactics);
+  return std::any_of(tactics.begin(), tactics.end(), [&](const cuda::Tactic& tactic) {
+    return tactic.name.find(feature) != std::string::npos;
+  });
+}
+
+TEST(CopyEngineTest, GathersStridedWindowsOfAnySize) {
+  Size side = dynamic("side", 224);
+  for (int layer = 0; layer < 6; ++layer) {
+    const Operation conv = conv_operation(kHalf, {1, 64, side, side, 64, layer % 2 * 2 + 1, 2});
+    EXPECT_TRUE(is_offered(conv, "im2col")) << side.to_string();
+    side = conv.outputs[0].size(2);
+  }
+}
+
+TEST(CopyEngineTest, IsNotGivenPaddingThatItCannotDescribe) {
+  Operation to_fixed_length = conv_operation(kHalf, {1, 64, 1, 512, 64, 3, 2});
+  to_fixed_length.inputs[0] = to_fixed_length.inputs[0].sliced(3, 0, dynamic("length", 512));
+  const Size from_zero(Symbol{"height", {0, 64}, 32});
+  const Operation of_nothing = conv_operation(kHalf, {1, 64, from_zero, 32, 64, 3, 1, 1, 2});
+  for (const Operation& conv : {to_fixed_length, of_nothing}) {
+    EXPECT_FALSE(is_offered(conv, "wgmma"));
+    EXPECT_TRUE(is_offered(conv, "mma"));
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Shapes, GemmTest, ::testing::ValuesIn(kCases),
                          ::testing::PrintToStringParamName());
 

@@ -16,10 +16,13 @@ int64_t divide_up(int64_t a, int64_t b) {
 }
 
 // The copy engine's limits on an im2col map of rank four.
-bool suits_im2col(const Window& window) {
+bool suits_im2col(const Problem& problem) {
+  const Window& window = *problem.window;
   for (int i = 0; i < 2; ++i) {
     const int64_t reach = (window.size[i] - 1) * window.dilation[i];
     if (window.stride[i] > 8 || std::abs(window.pad[i]) + reach > 100) return false;
+    // Padding to a fixed length grows as the image shrinks, so this must hold at every size.
+    if (!known_less_equal(upper_corner(problem, i), 127)) return false;
   }
   return true;
 }
@@ -31,10 +34,16 @@ bool suits_patches(const Window& window) {
          reach(0) <= 8 && reach(1) <= 8;
 }
 
+// A tensor map has at least one element along each axis.
+bool may_be_all_padding(const Problem& problem, int axis) {
+  return !known_less(0, problem.activations.size(axis)) && known_less(0, problem.result.size(axis));
+}
+
 std::vector<SourceKind> sources_for(const Problem& problem) {
   if (!problem.window) return {SourceKind::kMatrix};
+  if (may_be_all_padding(problem, 1) || may_be_all_padding(problem, 2)) return {};
   std::vector<SourceKind> sources;
-  if (suits_im2col(*problem.window)) sources.push_back(SourceKind::kIm2col);
+  if (suits_im2col(problem)) sources.push_back(SourceKind::kIm2col);
   if (suits_patches(*problem.window)) sources.push_back(SourceKind::kPatch);
   return sources;
 }
@@ -177,6 +186,12 @@ int64_t shared_bytes(const WgmmaConfig& config, const WgmmaLayout& layout) {
   return int64_t{config.slice_stages} * config.tile_blocks() * layout.block_bytes +
          int64_t{config.weight_stages} * config.columns * config.row_bytes +
          inbox_bands * config.columns * 32 + 8 * barriers;
+}
+
+Size upper_corner(const Problem& problem, int axis) {
+  const Window& window = *problem.window;
+  const Size last = (problem.result.size(1 + axis) - 1) * window.stride[axis] - window.pad[axis];
+  return last - (problem.activations.size(1 + axis) - 1);
 }
 
 Size block_count(const WgmmaConfig& config, const WgmmaLayout& layout, const Target& target) {

@@ -54,6 +54,9 @@ struct WgmmaLayout {
 
 int64_t shared_bytes(const WgmmaConfig& config, const WgmmaLayout& layout);
 
+// How far past the image's last pixel the last window begins. Axis 0 is y.
+Size upper_corner(const Problem& problem, int axis);
+
 // The grid: a block for each tile, or as many as stay resident, which then loop.
 Size block_count(const WgmmaConfig& config, const WgmmaLayout& layout, const Target& target);
 

@@ -31,9 +31,8 @@ TensorMap activation_map(const Problem& problem, const WgmmaConfig& config,
     const Window& window = *problem.window;
     map.steps = {1, window.stride[0], window.stride[1], 1};
     for (int i = 0; i < 2; ++i) {
-      const Size last_corner = (problem.result.size(1 + i) - 1) * window.stride[i] - window.pad[i];
       map.lower_corner.push_back(-window.pad[i]);
-      map.upper_corner.push_back(last_corner - (problem.activations.size(1 + i) - 1));
+      map.upper_corner.push_back(upper_corner(problem, i));
     }
   }
   return map;
