@@ -26,7 +26,15 @@ def save(program, example, folder, dynamic=None, functional=False):
 
 
 def check_file(
-    program, calls, folder, device="cpu", *, dynamic=None, functional=False, tolerance=1e-4, **options
+    program,
+    calls,
+    folder,
+    device="cpu",
+    *,
+    dynamic=None,
+    functional=False,
+    tolerance=1e-4,
+    **options,
 ):
     """Outputs, and inputs after each call, must match eager's."""
     eager = copy.deepcopy(as_module(program)).to(device)

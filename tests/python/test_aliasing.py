@@ -70,7 +70,9 @@ def pytest_generate_tests(metafunc):
 def test_random_programs(seed, tmp_path, device):
     calls = [(r(n, 5, 6), r(7, m)) for n, m in ((9, 11), (13, 15), (9, 11))]
     dynamic = [(0,), (1,)] if seed % 2 else None
-    check_file(RandomProgram(seed), calls[:: 1 if dynamic else 2], tmp_path, device, dynamic=dynamic)
+    check_file(
+        RandomProgram(seed), calls[:: 1 if dynamic else 2], tmp_path, device, dynamic=dynamic
+    )
 
 
 class Cache(nn.Module):

@@ -241,3 +241,15 @@ def test_fourier_transforms(tmp_path, device):
     calls = [(r(2, 5, 6), r(2, 90))]
     check_file(program, calls, tmp_path, device)
     check_file(program, calls, tmp_path, device, functional=True)
+
+
+def test_numbers_at_the_edge_of_a_dtype(tmp_path, device):
+    def program(small, wide, row):
+        return (
+            (small < 300, small == -156, small // 7 * 99, small.to(torch.int8) - 100),
+            (wide + (2**62 + 1), wide * 3 % 2**40, wide.clamp(max=2**61 + 1), wide >> 3),
+            F.interpolate(row, scale_factor=41),
+        )
+
+    call = (torch.tensor([1, 100, 255], dtype=torch.uint8), torch.tensor([-5, 2**62]), r(1, 1, 9))
+    check_file(program, [call], tmp_path, device, tolerance=0)

@@ -47,4 +47,4 @@ def test_a_wrong_value_is_noticed(monkeypatch):
 
     monkeypatch.setattr(opinfo.ingot, "compile", compile_wrongly)
     with pytest.raises(AssertionError, match="exp on"):
-        opinfo.run(opinfo.entries(torch.float32, "cpu")["exp"], torch.float32, "cpu", 2)
+        opinfo.run(opinfo.entries(torch.float32, "cpu")["exp"], torch.float32, "cpu")

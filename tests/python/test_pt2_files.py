@@ -75,7 +75,9 @@ def test_a_newer_minor_version(saved, tmp_path):
         program["graph_module"]["graph"]["nodes"][0]["a_new_field"] = [1]
 
     path, x, expected = saved
-    assert_close(ingot.compile(rezip(path, tmp_path / "a.pt2", editing("model.json", edit)))(x), expected)
+    assert_close(
+        ingot.compile(rezip(path, tmp_path / "a.pt2", editing("model.json", edit)))(x), expected
+    )
 
 
 def _first_node(program):
@@ -85,7 +87,7 @@ def _first_node(program):
 FAULTS = {
     "expected schema 8": editing("model.json", lambda p: p["schema_version"].update(major=9)),
     "not a program exported": editing("model.json", lambda p: p.pop("graph_module")),
-    "before it defines it": editing(
+    "gives no type for no": editing(
         "model.json", lambda p: _first_node(p)["inputs"][0]["arg"]["as_tensor"].update(name="no")
     ),
     "never unpickles": editing(

@@ -7,11 +7,14 @@ import collections
 import itertools
 import sys
 import textwrap
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import opinfo
 import torch
 from ingot import _native
+
+ENTRIES = opinfo.entries(torch.float32, "cpu")
 
 PAGE = """\
 # Operators
@@ -24,7 +27,8 @@ PAGE = """\
 Every float32 sample of PyTorch {version}'s `op_db`, on the CPU, compared with eager at a relative and
 absolute tolerance of 1e-4. Beyond that a result passes only if its error against float64 is at most twice
 eager's. The linalg, fft, special, signal, sparse and jiterator entries are left out, and so are {random}
-random entries and {uncaptured} of which `torch.export` captures no sample.
+random entries and {uncaptured} of which `torch.export` captures no sample. So is any one sample that
+draws random numbers, that the export cannot capture, or whose exported program fails in PyTorch itself.
 
 | Entries | Count | Share |
 |---|---:|---:|
@@ -68,22 +72,28 @@ def converter_sections(names):
     return "\n\n".join(f"### {title}\n\n{paragraph(namespaces[title])}" for title in order)
 
 
+def run_entry(name):
+    torch.set_num_threads(1)
+    try:
+        return opinfo.run(ENTRIES[name], torch.float32, "cpu")
+    except Exception as error:
+        print(f"{name}: {error}", file=sys.stderr)
+        return opinfo.Outcome("failed")
+
+
 def sweep():
+    with ProcessPoolExecutor() as pool:
+        outcomes = list(pool.map(run_entry, ENTRIES))
     kinds, samples = collections.defaultdict(list), 0
-    for name, entry in opinfo.entries(torch.float32, "cpu").items():
-        try:
-            outcome = opinfo.run(entry, torch.float32, "cpu")
-        except Exception as error:
-            print(f"{name}: {error}", file=sys.stderr)
-            outcome = opinfo.Outcome("failed")
+    for name, outcome in zip(ENTRIES, outcomes, strict=True):
         kinds[outcome.kind].append(name)
         samples += outcome.samples if outcome.kind != opinfo.LEFT_OUT_AS_RANDOM else 0
     return kinds, samples
 
 
 def main():
-    names = converter_names()
     kinds, samples = sweep()
+    names = converter_names()
     titles = {
         opinfo.NATIVE: "Compile with no fallback, and match",
         opinfo.FALLBACK: "Match through fallback",

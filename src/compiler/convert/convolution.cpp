@@ -18,6 +18,9 @@ int64_t constant_size(const Tensor& weight, int axis) {
 WindowSpec window_spec(Call& c, const Tensor& weight) {
   const int count = weight.rank() - 2;
   WindowSpec spec = {c.per_axis("stride", count, 1), c.per_axis("dilation", count, 1)};
+  if (std::any_of(spec.strides.begin(), spec.strides.end(), [](int64_t s) { return s < 1; })) {
+    refuse("its strides must be positive");
+  }
   if (c.operand("padding").kind != Operand::Kind::kOther) {
     spec.pad_before = spec.pad_after = c.per_axis("padding", count, 0);
     return spec;

@@ -162,6 +162,7 @@ Tensors adaptive_max_pool(Call& c) {
   if (!c.uses_result(1)) return {maxima};
   if (maxima.count() == 0) return {maxima, maxima.to(DType::kInt64)};
   std::vector<Taps> taps;
+  taps.reserve(sizes.size());
   for (int i = 0; i < sizes.size(); ++i)
     taps.push_back(adaptive_taps(x, i - c.variant<int>(), sizes[i]));
   return {maxima, positions_of_maxima(x, maxima, taps)};

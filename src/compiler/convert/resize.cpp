@@ -49,7 +49,10 @@ struct Stretch {
 int64_t repetition(const Stretch& stretch) {
   const auto ratio = divide_exactly(stretch.to, stretch.from);
   if (!ratio || !ratio->is_constant()) return 0;
-  return stretch.factor == 0 || stretch.factor == ratio->value() ? ratio->value() : 0;
+  const int64_t times = ratio->value();
+  // Where the float that PyTorch multiplies by was rounded down, some pixels start one place late.
+  const bool is_even = static_cast<double>(1.0F / times) * times >= 1;
+  return is_even && (stretch.factor == 0 || stretch.factor == times) ? times : 0;
 }
 
 Tensor repeat_pixels(const Tensor& x, const std::vector<Stretch>& stretches) {

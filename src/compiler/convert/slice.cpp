@@ -12,7 +12,7 @@ Size clamped_bound(const Size& bound, const Size& length) {
   constexpr int64_t kBeyondAnyAxis = int64_t{1} << 60;
   if (known_less_equal(kBeyondAnyAxis, bound)) return length;
   if (known_less_equal(bound, -kBeyondAnyAxis)) return 0;
-  const Size from_start = min(bound, length);
+  Size from_start = min(bound, length);
   if (known_less_equal(0, bound)) return from_start;
   const Size from_end = max(bound + length, 0);
   return known_less(bound, 0) ? from_end : choose(is_less_equal(0, bound), from_start, from_end);

@@ -87,7 +87,7 @@ Tensor move_axes(Call& c) {
     order[x.axis(destinations.at(i))] = x.axis(sources[i]);
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (std::count(order.begin(), order.end(), axis) > 0) continue;
-    *std::find(order.begin(), order.end(), -1) = axis;
+    order.at(std::find(order.begin(), order.end(), -1) - order.begin()) = axis;
   }
   return x.permute(order);
 }
@@ -180,7 +180,8 @@ Tensor strided_positions(Call& c, const Tensor& memory, int64_t first_offset) {
 
 Tensor as_strided(Call& c) {
   int64_t first_offset = 0;
-  const Tensor contents = c.wrap(c.operand(0).storage->contents);
+  const Tensor x = c.self();
+  const Tensor contents = x.with(c.operand(0).storage->contents);
   const Tensor memory = storage_in_memory_order(c, contents, first_offset);
   return memory.gather({strided_positions(c, memory, first_offset)});
 }

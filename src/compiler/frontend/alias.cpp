@@ -41,7 +41,7 @@ Value write_slice(Builder& builder, const Node& slice, Value parent, Value value
   const int axis = slice.get(attr::kAxis);
   const Size& start = slice.get(attr::kStart)[0];
   const Size& step = slice.get(attr::kStep)[0];
-  const Size count = value.size(axis);
+  const Size& count = value.size(axis);
   if (step != 1 || in_place) {
     const Value changed =
         builder.scatter(builder.move_axis(parent, axis, 0), builder.move_axis(value, axis, 0),

@@ -71,7 +71,7 @@ std::string operator_name(std::string_view target) {
 }
 
 std::string operator_family(std::string_view target) {
-  const std::string name = operator_name(target);
+  std::string name = operator_name(target);
   if (!target.starts_with(kOperatorPrefix)) return name;
   return name.substr(0, name.find('.', name.find('.') + 1));
 }

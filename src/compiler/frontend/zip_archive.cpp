@@ -140,9 +140,9 @@ Bytes ZipArchive::read(const std::string& name) const {
   const uint64_t offset = header + 30 + field(header + 26, 2) + field(header + 28, 2);
   check_span(offset, entry.packed_size);
 
-  const Bytes bytes = entry.method == kStored
-                          ? Bytes{{file_.data, file_.data.get() + offset}, entry.packed_size}
-                          : inflate_entry(name, entry, offset);
+  Bytes bytes = entry.method == kStored
+                    ? Bytes{{file_.data, file_.data.get() + offset}, entry.packed_size}
+                    : inflate_entry(name, entry, offset);
   // PyTorch can be told to write zeros in place of checksums.
   const auto* data = reinterpret_cast<const Bytef*>(bytes.data.get());
   if (entry.crc != 0 && crc32_z(0, data, bytes.size) != entry.crc) {

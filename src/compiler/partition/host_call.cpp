@@ -95,9 +95,11 @@ void correct_types(const SourceGraph& graph, const SourceNode& node,
   }
   const bool is_unique =
       node.family.starts_with("aten.unique") || node.family.starts_with("aten._unique");
-  // With dim=-1, the input's whole shape is appended to the right one.
-  if (is_unique && types.at(0).shape.size() > 1)
-    types[0].shape.resize(arguments.at(0).value.rank());
+  // With dim=-1, the input's whole shape is appended to the right one, and the counts follow that.
+  if (is_unique && types.at(0).shape.size() > std::max(arguments.at(0).value.rank(), 1)) {
+    types[0].shape.resize(arguments[0].value.rank());
+    types.at(2).shape = {types[0].shape.back()};
+  }
   for (size_t i = 1; i < types.size(); ++i) {
     if (is_unique) {
       types[i].dtype = DType::kInt64;
