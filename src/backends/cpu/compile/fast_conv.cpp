@@ -152,8 +152,8 @@ class ConvSelector {
     const auto channels = static_cast<double>(image_.size(kChannelAxis).hint());
     const auto outputs = static_cast<double>(shape[kChannelAxis]);
     const auto count_squares = [&](int side) {
-      return static_cast<double>(shape[0] * ((shape[2] + side - 1) / side) *
-                                 ((shape[3] + side - 1) / side));
+      const Size squares = ceil_div(shape[2], side) * ceil_div(shape[3], side) * shape[0];
+      return static_cast<double>(squares.value());
     };
     int best = 0;
     double least = kRequiredGain * 9 * channels * outputs * (count_squares(1) + kWeightCost);

@@ -256,7 +256,14 @@ class Winograd final : public Kernel {
     method_.transforms = find_transforms(window, method_.side, setup.isa);
     if (method_.transforms == nullptr) return malformed_step();
     method_.packer = Packer(setup.isa);
-    return method_.filter.prepare(setup, *method_.transforms);
+    // With few squares, the threads have only the output channels to share out.
+    const TensorView& result = setup.typical.output();
+    const int64_t pixels =
+        result.element_count() / std::max<int64_t>(result.shape[kChannelAxis], 1);
+    const int64_t blocks =
+        std::max<int64_t>(pixels / (method_.side * method_.side * kMinBlockSquares), 1);
+    return method_.filter.prepare(setup, *method_.transforms,
+                                  divide_up(setup.pool.thread_count(), blocks));
   }
 
   bool suits(const Operands& operands) const override {

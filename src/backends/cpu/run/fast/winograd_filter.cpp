@@ -13,7 +13,8 @@ constexpr int64_t kPieceFloats = 1024;
 
 }  // namespace
 
-Status WinogradFilter::prepare(const KernelSetup& setup, const WinogradTransforms& transforms) {
+Status WinogradFilter::prepare(const KernelSetup& setup, const WinogradTransforms& transforms,
+                               int64_t wanted_blocks) {
   const TensorView& weight = setup.typical.input(1);
   if (!setup.is_constant(1) || weight.dtype != DType::kFloat32 || weight.rank != 2 ||
       weight.shape[0] == 0 || weight.shape[1] < kTaps) {
@@ -24,13 +25,15 @@ Status WinogradFilter::prepare(const KernelSetup& setup, const WinogradTransform
   outputs_ = weight.shape[0];
   channels_ = weight.shape[1] / kTaps;
   points_ = transforms.weight_side * transforms.weight_side;
-  panel_width_ = packer.panel_width(outputs_);
-  block_width_ = std::min(round_up_to(kBlockWidth, panel_width_), packer.padded(outputs_));
+  const int64_t widest = packer.padded(divide_up(outputs_, wanted_blocks));
+  panel_width_ = std::min(packer.panel_width(outputs_), widest);
+  block_width_ = round_up_to(std::min(kBlockWidth, widest), panel_width_);
 
   void* memory = nullptr;
   bool is_new = false;
   INGOT_TRY(setup.packed_weight(
-      1, format_key(WeightFormat::kWinograd, panel_width_, transforms.point_side),
+      1,
+      format_key(WeightFormat::kWinograd, panel_width_, block_width_ << 8 | transforms.point_side),
       points_ * channels_ * packer.padded(outputs_) * sizeof(float), memory, is_new));
   panels_ = static_cast<const float*>(memory);
   if (!is_new) return {};

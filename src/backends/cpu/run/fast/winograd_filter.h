@@ -10,8 +10,10 @@ namespace ingot::cpu {
 // through them.
 class WinogradFilter {
  public:
-  // From the step's constant float32 input 1, [outputs, 9 * channels].
-  Status prepare(const KernelSetup& setup, const WinogradTransforms& transforms);
+  // From the step's constant float32 input 1, [outputs, 9 * channels]. Blocks are narrowed if need
+  // be, to make `wanted_blocks`.
+  Status prepare(const KernelSetup& setup, const WinogradTransforms& transforms,
+                 int64_t wanted_blocks);
 
   int64_t channels() const { return channels_; }
   int64_t panel_width() const { return panel_width_; }
