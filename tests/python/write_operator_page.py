@@ -24,11 +24,12 @@ PAGE = """\
 
 ## Against PyTorch's OpInfo database
 
-Every float32 sample of PyTorch {version}'s `op_db`, on the CPU, compared with eager at a relative and
-absolute tolerance of 1e-4. Beyond that a result passes only if its error against float64 is at most twice
-eager's. The linalg, fft, special, signal, sparse and jiterator entries are left out, and so are {random}
-random entries and {uncaptured} of which `torch.export` captures no sample. So is any one sample that
-draws random numbers, that the export cannot capture, or whose exported program fails in PyTorch itself.
+Every float32 sample of PyTorch {version}'s `op_db`, on the CPU, compared with eager at a relative
+and absolute tolerance of 1e-4. Beyond that a result passes only if its error against float64 is at
+most twice eager's. The linalg, fft, special, signal, sparse and jiterator entries are left out, and
+so are {random} random entries and {uncaptured} of which `torch.export` captures no sample. So is
+any one sample that draws random numbers, that the export cannot capture, or whose exported program
+fails in PyTorch itself.
 
 | Entries | Count | Share |
 |---|---:|---:|
@@ -38,13 +39,14 @@ draws random numbers, that the export cannot capture, or whose exported program 
 
 {fallbacks}
 
-`pytest tests/python/test_opinfo.py` runs a seeded few. With `--full` it runs all of the above, and four
-samples of each entry in each other dtype; `--device cuda` picks the GPU.
+`pytest tests/python/test_opinfo.py` runs a seeded few. With `--full` it runs all of the above, and
+four samples of each entry in each other dtype; `--device cuda` picks the GPU.
 
 ## Converters
 
-Each of these {count} covers its overloads and its in-place form, and a view also its `_copy` form. A
-converter may refuse particular arguments, such as dropout in training mode; the report gives its reason.
+Each of these {count} covers its overloads and its in-place form, and a view also its `_copy` form.
+A converter may refuse particular arguments, such as dropout in training mode; the report gives its
+reason.
 
 {converters}
 """
