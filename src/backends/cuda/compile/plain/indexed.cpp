@@ -63,8 +63,9 @@ void offer_gather(const Offers& offers) {
   writer.reads("data", slices_of(data, static_cast<int>(indices.size()), y.shape),
                {kRawOffset, order}, width);
   writer.output("out", y, {order}, width, Epilogue::of(gather));
-  writer.line("const auto produce = [=](Index i) {{ return data.load_or_zero({}, target_of(i), i); }};",
-              has_elements(writer, data));
+  writer.line(
+      "const auto produce = [=](Index i) {{ return data.load_or_zero({}, target_of(i), i); }};",
+      has_elements(writer, data));
   offers.add("flat", {finish_each_vector(writer, offers, element_count(y.shape), width)});
 }
 

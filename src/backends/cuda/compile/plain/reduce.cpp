@@ -39,7 +39,8 @@ ReduceShape choose_shape(const Offers& offers, const ReduceProblem& problem, int
   shape.width = runs.empty() ? 1 : vector_width(runs.back().size, x.dtype);
   const int64_t teams = std::max<int64_t>(
       1, count_over(x, problem.kept).hint() / (shape.along_rows ? 1 : shape.width));
-  const int64_t steps = count_over(x, problem.reduced).hint() / (shape.along_rows ? shape.width : 1);
+  const int64_t steps =
+      count_over(x, problem.reduced).hint() / (shape.along_rows ? shape.width : 1);
   const int64_t to_fill = offers.full_wave() / teams;
   const int64_t wanted = std::min(steps / least_steps, to_fill);
   if (shape.along_rows) {
@@ -51,8 +52,8 @@ ReduceShape choose_shape(const Offers& offers, const ReduceProblem& problem, int
     shape.threads = std::max(128, shape.team * across);
   }
   if (steps > 32 * shape.team) {
-    shape.splits = static_cast<int>(
-        std::clamp<int64_t>(std::min(steps / 8, to_fill) / shape.team, 1, 1024));
+    shape.splits =
+        static_cast<int>(std::clamp<int64_t>(std::min(steps / 8, to_fill) / shape.team, 1, 1024));
   }
   return shape;
 }
@@ -134,7 +135,8 @@ void offer_scan(const Offers& offers) {
   const Size rows = count_over(x, across);
   const Size length = count_over(x, along);
   const bool has_many_rows = rows.hint() >= 1024;
-  int team = length.hint() <= 256 || has_many_rows ? 32 : power_of_two_between(length.hint() / 4, 64, 512);
+  int team =
+      length.hint() <= 256 || has_many_rows ? 32 : power_of_two_between(length.hint() / 4, 64, 512);
   if (length.hint() <= 8 || (has_many_rows && inner_stride(x, across) < inner_stride(x, along))) {
     team = 1;
   }

@@ -58,8 +58,13 @@ Launch merge_launch(const SortProblem& sort, const Runs& from, const Runs* to, i
 std::vector<Action> sort_actions(const TensorRef& x, int axis, bool descending,
                                  const TensorRef& values, const TensorRef& positions) {
   const Ints across = axes_except(x, {axis});
-  const SortProblem sort = {
-      x, values, positions, {across, {axis}}, count_over(x, across), x.size(axis), values.size(axis)};
+  const SortProblem sort = {x,
+                            values,
+                            positions,
+                            {across, {axis}},
+                            count_over(x, across),
+                            x.size(axis),
+                            values.size(axis)};
   const int64_t longest = sort.length.range().max;
   int64_t run = power_of_two_between(longest, 64, kLongestRun);
   const bool merges = longest > run;
@@ -85,8 +90,9 @@ std::vector<Action> sort_actions(const TensorRef& x, int axis, bool descending,
 
 void offer_sort(const Offers& offers) {
   const Operation& sort = offers.operation;
-  offers.add("merging", sort_actions(sort.inputs[0], sort.get(attr::kAxis),
-                                     sort.get(attr::kDescending), sort.outputs[0], sort.outputs[1]));
+  offers.add("merging",
+             sort_actions(sort.inputs[0], sort.get(attr::kAxis), sort.get(attr::kDescending),
+                          sort.outputs[0], sort.outputs[1]));
 }
 
 void offer_suppress(const Offers& offers) {

@@ -7,8 +7,8 @@
 template <int kThreads, int kRepeats, typename Out, typename Produce>
 INGOT_DEVICE void each_vector(Index count, Out out, Produce produce) {
   constexpr int kStep = kThreads * Out::kWidth;
-  const Index first =
-      static_cast<Index>(blockIdx.x) * kRepeats * kStep + static_cast<int>(threadIdx.x) * Out::kWidth;
+  const Index first = static_cast<Index>(blockIdx.x) * kRepeats * kStep +
+                      static_cast<int>(threadIdx.x) * Out::kWidth;
   start();
   if (first >= count) return;
   typename Out::Operands operands[kRepeats];

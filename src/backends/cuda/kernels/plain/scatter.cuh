@@ -1,5 +1,5 @@
-// Scatter without atomics: of the updates that share a target, the first one's threads apply all, in
-// order. data(offset, column) is changed by updates(update, column).
+// Scatter without atomics: of the updates that share a target, the first one's threads apply all,
+// in order. data(offset, column) is changed by updates(update, column).
 #pragma once
 
 #include "plain/elementwise.cuh"

@@ -35,7 +35,8 @@ INGOT_DEVICE void suppress(Index count, double threshold, Boxes boxes, Kept kept
     const Box<T> own = box_at(at_most(first + lane, count - 1));
     const Box<T> rival = box_at(at_most(first + warp, count - 1));
     unsigned alive = __ballot_sync(kWholeWarp, first + lane < count && kept.get(first + lane));
-    const unsigned beaten = __ballot_sync(kWholeWarp, lane > warp && rival.overlaps(own, threshold));
+    const unsigned beaten =
+        __ballot_sync(kWholeWarp, lane > warp && rival.overlaps(own, threshold));
     if (lane == 0) {
       batch[warp] = rival;
       beaten_by[warp] = beaten;
