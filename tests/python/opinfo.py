@@ -46,10 +46,11 @@ class Outcome:
 class Sample:
     """One call, with its tensors set apart so that they become the program's inputs."""
 
-    def __init__(self, entry, given):
+    def __init__(self, entry, given, device):
         self.entry, self.given = entry, given
         self._leaves, self._spec = tree_flatten((given.input, given.args, given.kwargs))
-        self.tensors = [x.detach().clone() for x in self._leaves if isinstance(x, torch.Tensor)]
+        tensors = (x for x in self._leaves if isinstance(x, torch.Tensor))
+        self.tensors = [x.detach().to(device, copy=True) for x in tensors]
 
     def __call__(self, tensors):
         fresh = iter(tensors)
@@ -83,7 +84,7 @@ def run(entry, dtype, device, limit=None, **options):
         given = list(entry.sample_inputs(device, dtype))
         if limit is not None and len(given) > limit:
             given = random.Random(0).sample(given, limit)
-        samples = [Sample(entry, each) for each in given if _is_dense(each)]
+        samples = [Sample(entry, each, device) for each in given if _is_dense(each)]
         kinds = [_try_eager(sample, device) for sample in samples]
         usable = [sample for sample, kind in zip(samples, kinds, strict=True) if kind == NATIVE]
         outcome = Outcome(NOT_CAPTURED)
@@ -175,6 +176,8 @@ def _without_open_parts(sample, ours, theirs):
     name, given = sample.entry.name, sample.given
     if name in UNINITIALISED:
         return (tree_map_only(torch.Tensor, torch.zeros_like, x) for x in (ours, theirs))
+    if name.endswith("_attention_forward") and name.startswith("torch.ops"):
+        return ours[:1], theirs[:1]  # the rest, such as dropout's seed, may be uninitialised
     if name in RESIZING:
         assert ours[0].shape == theirs[0].shape
         return ([x[0].flatten()[: given.input.numel()]] for x in (ours, theirs))
