@@ -33,7 +33,6 @@ class Case:
 class Measurement:
     seconds: float = 0.0  # a call
     error: float = 0.0
-    build_seconds: float = 0.0
     failure: str = ""
 
 
@@ -63,10 +62,18 @@ class _PatchesAsProduct(nn.Module):
         return nn.functional.linear(rows, self.weight, self.bias).permute(0, 3, 1, 2)
 
 
-def _with_patches_as_products(model: nn.Module) -> nn.Module:
-    """cuDNN is slow at such a convolution, and its layout then spreads through Inductor's graph."""
+def _best_form_for_gpu_peers(model: nn.Module, has_mask: bool) -> nn.Module:
+    """The same function, without two things that PyTorch's compilers are slow at."""
+    from transformers import AttentionInterface, PreTrainedModel
+    from transformers.integrations.sdpa_attention import sdpa_attention_forward
+
+    # While it is traced, transformers makes a mask that hides nothing, and attention then falls
+    # back to FP32 products. It makes none for an implementation that has no mask function.
+    AttentionInterface.register("unmasked", sdpa_attention_forward)
     model = copy.deepcopy(model)
     for name, module in list(model.named_modules()):
+        if isinstance(module, PreTrainedModel) and not has_mask:
+            module.config._attn_implementation = "unmasked"
         if isinstance(module, nn.Conv2d) and module.kernel_size == module.stride != (1, 1):
             model.set_submodule(name, _PatchesAsProduct(module))
     return model
@@ -89,9 +96,9 @@ class Subject:
         self.model = copy.deepcopy(self.original).to(DTYPES[case.precision])
         self.model.to(memory_format=self.layout)  # type: ignore[call-overload]
         self.inputs = tuple(self._convert(x) for x in self.original_inputs)
-        self.peer_model = (
-            _with_patches_as_products(self.model) if case.device == "cuda" else self.model
-        )
+        self.peer_model = self.model
+        if case.device == "cuda":
+            self.peer_model = _best_form_for_gpu_peers(self.model, has_mask=len(inputs) > 1)
 
     def _convert(self, x: Tensor) -> Tensor:
         if not x.is_floating_point():

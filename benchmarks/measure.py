@@ -36,16 +36,10 @@ def peer_file(folder: Path, case: Case, peer: str) -> Path:
 
 
 def export_peer(case: Case, peer: str, folder: Path) -> None:
-    """Writes the peer's file, and beside it how long that took."""
-    export = PEERS[peer].export
-    if export is None:
-        return
-    subject = Subject(case)
-    path = peer_file(folder, case, peer)
-    started = time.perf_counter()
-    with torch.no_grad():
-        export(subject, path)
-    Path(f"{path}.seconds").write_text(str(time.perf_counter() - started))
+    if export := PEERS[peer].export:
+        subject = Subject(case)
+        with torch.no_grad():
+            export(subject, peer_file(folder, case, peer))
 
 
 class Bench:
@@ -83,21 +77,18 @@ class Bench:
         return lambda: model(*inputs)
 
     def _enter(self, name: str, build: Callable[[], Call]) -> None:
-        started = time.perf_counter()
         try:
             call = build()
             call()
         except Exception as failure:  # one contender's failure should not lose the others' figures
             self.measurements[name] = Measurement(failure=f"{type(failure).__name__}: {failure}")
             return
-        self.measurements[name] = Measurement(build_seconds=time.perf_counter() - started)
+        self.measurements[name] = Measurement()
         self.calls[name] = call
 
     def _enter_peer(self, peer: str) -> None:
         path = peer_file(self.folder, self.case, peer)
         self._enter(peer, lambda: PEERS[peer].load(self.subject, path))
-        if (record := Path(f"{path}.seconds")).exists():
-            self.measurements[peer].build_seconds += float(record.read_text())
 
     def _check(self, reference: torch.Tensor, eager_error: float) -> None:
         for name, call in self.calls.items():

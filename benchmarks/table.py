@@ -11,6 +11,10 @@ from ceilings import Ceilings
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 
 
+# A peer past this is marked, though its time still counts against Ingot.
+WRONG_ERROR = 0.1
+
+
 def speedup(result: Result) -> float | None:
     """Against the fastest peer."""
     times = {name: m.seconds for name, m in result.contenders.items() if not m.failure}
@@ -19,7 +23,10 @@ def speedup(result: Result) -> float | None:
 
 
 def _milliseconds(measurement: Measurement) -> str:
-    return "failed" if measurement.failure else f"{measurement.seconds * 1e3:#.3g}".rstrip(".")
+    if measurement.failure:
+        return "failed"
+    figure = f"{measurement.seconds * 1e3:#.3g}".rstrip(".")
+    return figure if measurement.error < WRONG_ERROR else f"{figure} (wrong output)"
 
 
 def _roofline_seconds(result: Result, limits: Ceilings) -> float:
@@ -40,7 +47,6 @@ def _row(result: Result, names: list[str], limits: Ceilings) -> list[str]:
         f"{ours.error:.1e}",
         f"{result.eager_error:.1e}",
         f"{result.weight_bytes / 1e6:.0f} + {result.session_bytes / 1e6:.0f}",
-        " / ".join(f"{result.contenders[name].build_seconds:.0f}" for name in names),
     ]
 
 
@@ -48,7 +54,7 @@ def render(results: list[Result], limits: Ceilings) -> str:
     first = results[0]
     names = list(first.contenders)
     header = ["Model", "Batch", *(f"{name}, ms" for name in names), "Speed-up", "Of roofline"]
-    header += ["Error", "Eager's error", "Weights + session, MB", "Builds, s"]
+    header += ["Error", "Eager's error", "Weights + session, MB"]
     rows = [header, ["---"] * len(header), *(_row(result, names, limits) for result in results)]
     lines = [f"{first.hardware}, {first.case.precision.upper()}. {limits}", ""]
     lines += ["| " + " | ".join(row) + " |" for row in rows]

@@ -190,3 +190,17 @@ def test_the_plugin_example(example, tmp_path):
         ingot.compile(example["denoise"], (x.double(),), plugins=[plugin])(x.double())
     with pytest.raises(ingot.FileError, match=r"missing\.so"):
         ingot.load(saved, plugins=[tmp_path / "missing.so"])
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs the CUDA compiler")
+def test_the_cuda_plugin_example(example, device, tmp_path):
+    plugin, source = tmp_path / "plugin.so", ROOT / "examples/extending/plugin.cu"
+    flags = ["-shared", "-Xcompiler", "-fPIC", "-I", ROOT / "include"]
+    subprocess.run(["nvcc", *flags, source, "-o", plugin], check=True)
+    x = randn(40, 8).to(device)
+    model = ingot.compile(example["denoise"], (x,), plugins=[plugin])
+    if device == "cuda":
+        assert_close(model(x), example["denoise"](x))
+    else:
+        with pytest.raises(ingot.HostCallError, match="on a GPU"):
+            model(x)

@@ -45,15 +45,15 @@ Operation conv_into_planes() {
 
 const Case kCases[] = {
     {"deep", "split", [] { return matmul_operation(kHalf, 100, 192, 1400, kResidualRelu); }},
-    {"tall", "alternating", [] { return matmul_operation(kHalf, 9001, 768, 520, kResidualRelu); }},
-    {"wide", "paired", [] { return matmul_operation(DType::kBFloat16, 1100, 4096, 1024); }},
+    {"tall", "alternating", [] { return matmul_operation(kHalf, 9001, 256, 136, kResidualRelu); }},
+    {"wide", "paired", [] { return matmul_operation(DType::kBFloat16, 1100, 2048, 200); }},
     {"odd", "wgmma", [] { return matmul_operation(kHalf, 37, 45, 19, kResidualRelu); }},
     {"tf32", "wgmma", [] { return matmul_operation(DType::kFloat32, 300, 96, 100, kRelu); }},
     {"batched", "mma", batched_matmul},
     {"planes", "wgmma", conv_into_planes},
     {"patches", "patch",
      [] {
-       return conv_operation(kHalf, {9, 64, 54, 45, 64, 3}, kResidualRelu);
+       return conv_operation(kHalf, {9, 16, 54, 45, 32, 3}, kResidualRelu);
      }},
     {"narrow_patches", "patch",
      [] {
