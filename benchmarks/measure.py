@@ -36,10 +36,16 @@ def peer_file(folder: Path, case: Case, peer: str) -> Path:
 
 
 def export_peer(case: Case, peer: str, folder: Path) -> None:
-    if export := PEERS[peer].export:
+    """Writes the peer's file, unless an earlier run left it in the folder."""
+    path = peer_file(folder, case, peer)
+    marker = Path(f"{path}.{case.device}-{case.precision}.done")
+    if (export := PEERS[peer].export) and not marker.exists():
+        for stale in folder.glob(f"{path.name}.*.done"):
+            stale.unlink()
         subject = Subject(case)
         with torch.no_grad():
-            export(subject, peer_file(folder, case, peer))
+            export(subject, path)
+        marker.touch()
 
 
 class Bench:

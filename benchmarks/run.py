@@ -33,7 +33,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--batch", nargs="+", type=int, help="default: 1, and 32 on a GPU")
     parser.add_argument("--peers", nargs="*", choices=PEERS, help="default: all for the device")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--keep", type=Path, help="a folder for profiles and the peers' files")
+    parser.add_argument("--keep", type=Path, help="a folder for profiles and peers' files to reuse")
     parser.add_argument("--write", action="store_true", help="update docs/performance.md")
     return parser.parse_args()
 
