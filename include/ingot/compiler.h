@@ -54,6 +54,57 @@ INGOT_API ingot_status ingot_compiler_set_input_range(ingot_compiler* compiler, 
                                                       const int64_t* opt_shape,
                                                       const int64_t* max_shape);
 
+typedef enum ingot_value_kind {
+  INGOT_VALUE_NONE = 0,
+  INGOT_VALUE_TENSOR = 1,   /* `integer` is a handle, valid until the converter returns */
+  INGOT_VALUE_SYMBOLIC = 2, /* likewise, for a number that is known only at run time */
+  INGOT_VALUE_BOOL = 3,     /* `integer` */
+  INGOT_VALUE_INT = 4,      /* `integer` */
+  INGOT_VALUE_FLOAT = 5,    /* `real` */
+  INGOT_VALUE_DTYPE = 6,    /* `integer` is an ingot_dtype */
+  INGOT_VALUE_TEXT = 7,     /* `text` */
+  INGOT_VALUE_LIST = 8      /* `items` and `count` */
+} ingot_value_kind;
+
+typedef struct ingot_value {
+  int32_t kind; /* an ingot_value_kind */
+  int64_t integer;
+  double real;
+  const char* text;
+  const struct ingot_value* items;
+  size_t count;
+} ingot_value;
+
+typedef struct ingot_argument {
+  const char* name; /* in the operator's schema */
+  ingot_value value;
+} ingot_argument;
+
+typedef struct ingot_call ingot_call;
+
+/* Expresses one call in operators that Ingot has. Arguments that take their defaults may be left
+ * out. Returns NULL, or the reason why the call must fall back. It also falls back if a step fails,
+ * or if a result's dtype or shape is not the exported one. It may run more than once for a call. */
+typedef const char* (*ingot_converter)(void* user, ingot_call* call,
+                                       const ingot_argument* arguments, size_t count);
+
+/* `name` is such as "my::op" or "my::op.overload". The operator must have no built-in converter,
+ * and neither write to nor alias its arguments. A second converter for a name replaces the first.
+ */
+INGOT_API ingot_status ingot_compiler_add_converter(ingot_compiler* compiler, const char* name,
+                                                    ingot_converter converter, void* user);
+
+/* Calls an operator such as "aten::clamp", named with no overload, and gives its first result.
+ * Arguments go in the schema's order, and those with defaults may be left out. */
+INGOT_API ingot_status ingot_call_emit(ingot_call* call, const char* name,
+                                       const ingot_argument* arguments, size_t count,
+                                       ingot_value* result);
+/* Fills in a dtype, rank and shape, with -1 for a dynamic size. */
+INGOT_API ingot_status ingot_call_describe(ingot_call* call, const ingot_value* tensor,
+                                           ingot_tensor* type);
+/* Gives the call its next result. */
+INGOT_API ingot_status ingot_call_add_result(ingot_call* call, const ingot_value* tensor);
+
 /* Called on the building thread. Returning non-zero cancels the build. */
 typedef int (*ingot_progress)(void* user, const char* stage, size_t done, size_t total);
 INGOT_API void ingot_compiler_set_progress(ingot_compiler* compiler, ingot_progress progress,

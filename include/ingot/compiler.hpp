@@ -13,6 +13,7 @@
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "ingot/compiler.h"
 #include "ingot/ingot.hpp"
@@ -20,11 +21,60 @@
 namespace ingot {
 inline namespace v1 {
 
+// One call of an operator, as a converter sees it.
+class Call {
+ public:
+  Call(ingot_call* call, const ingot_argument* arguments, size_t count)
+      : call_(call), arguments_(arguments, arguments + count) {}
+
+  static ingot_value boolean(bool value) {
+    return {INGOT_VALUE_BOOL, value ? 1 : 0, 0, nullptr, nullptr, 0};
+  }
+  static ingot_value integer(int64_t value) {
+    return {INGOT_VALUE_INT, value, 0, nullptr, nullptr, 0};
+  }
+  static ingot_value real(double value) {
+    return {INGOT_VALUE_FLOAT, 0, value, nullptr, nullptr, 0};
+  }
+  // Borrows `items`.
+  static ingot_value list(const std::vector<ingot_value>& items) {
+    return {INGOT_VALUE_LIST, 0, 0, nullptr, items.data(), items.size()};
+  }
+
+  // Of the kind INGOT_VALUE_NONE if it was left out.
+  ingot_value argument(std::string_view name) const {
+    for (const ingot_argument& argument : arguments_) {
+      if (argument.name == name) return argument.value;
+    }
+    return {};
+  }
+
+  ingot_value emit(const std::string& name, const std::vector<ingot_argument>& arguments) {
+    ingot_value result = {};
+    check(ingot_call_emit(call_, name.c_str(), arguments.data(), arguments.size(), &result));
+    return result;
+  }
+
+  ingot_tensor describe(const ingot_value& tensor) const {
+    ingot_tensor type = {};
+    check(ingot_call_describe(call_, &tensor, &type));
+    return type;
+  }
+
+  void add_result(const ingot_value& tensor) { check(ingot_call_add_result(call_, &tensor)); }
+
+ private:
+  ingot_call* call_;
+  std::vector<ingot_argument> arguments_;
+};
+
 // See ingot/compiler.h for what each function does.
 class Compiler {
  public:
   // Returns whether to go on. An exception from it ends the build and reaches the caller.
   using Progress = std::function<bool(const char* stage, size_t done, size_t total)>;
+  // An exception from it makes the call fall back, with its message as the reason.
+  using Converter = std::function<void(Call& call)>;
 
   Compiler() {
     ingot_compiler* compiler = nullptr;
@@ -70,6 +120,13 @@ class Compiler {
     check(ingot_compiler_set_input_range(raw(), input.c_str(),
                                          static_cast<int32_t>(min_shape.size()), min_shape.data(),
                                          opt_shape.data(), max_shape.data()));
+    return *this;
+  }
+
+  Compiler& add_converter(const std::string& name, Converter converter) {
+    converters_.push_back(std::make_unique<Adapter>(Adapter{std::move(converter), {}}));
+    check(ingot_compiler_add_converter(raw(), name.c_str(), Adapter::convert,
+                                       converters_.back().get()));
     return *this;
   }
 
@@ -120,6 +177,27 @@ class Compiler {
     }
   };
 
+  // Turns a converter's exception into a refusal.
+  struct Adapter {
+    Converter converter;
+    std::string refusal;
+
+    static const char* convert(void* user, ingot_call* raw, const ingot_argument* arguments,
+                               size_t count) {
+      auto& self = *static_cast<Adapter*>(user);
+      try {
+        Call call(raw, arguments, count);
+        self.converter(call);
+        return nullptr;
+      } catch (const std::exception& error) {
+        self.refusal = error.what();
+        return self.refusal.c_str();
+      } catch (...) {
+        return "its converter threw an exception";
+      }
+    }
+  };
+
   void finish(ingot_status status) {
     const std::exception_ptr thrown = std::exchange(observer_->thrown, nullptr);
     if (status != nullptr && thrown) std::rethrow_exception(thrown);
@@ -128,6 +206,7 @@ class Compiler {
 
   std::unique_ptr<ingot_compiler, Release> handle_;
   std::unique_ptr<Observer> observer_ = std::make_unique<Observer>();
+  std::vector<std::unique_ptr<Adapter>> converters_;
 };
 
 }  // namespace v1

@@ -141,6 +141,12 @@ ingot_status ingot_compiler_set_input_range(ingot_compiler* compiler, const char
   return guarded(set).to_c();
 }
 
+ingot_status ingot_compiler_add_converter(ingot_compiler* compiler, const char* name,
+                                          ingot_converter converter, void* user) {
+  INGOT_REQUIRE(compiler != nullptr && name != nullptr && converter != nullptr);
+  return guarded([&] { compiler->add_converter(name, {converter, user}); }).to_c();
+}
+
 void ingot_compiler_set_progress(ingot_compiler* compiler, ingot_progress progress, void* user) {
   if (compiler != nullptr) compiler->set_progress(progress, user);
 }

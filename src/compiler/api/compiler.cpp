@@ -6,6 +6,7 @@
 #include "compiler/api/option_table.h"
 #include "compiler/api/report.h"
 #include "compiler/error.h"
+#include "compiler/partition/support.h"
 #include "compiler/pipeline.h"
 
 namespace ingot {
@@ -54,6 +55,17 @@ void Compiler::add_source(const std::string& method, std::shared_ptr<SourceProgr
   if (method.empty()) raise(INGOT_INVALID_ARGUMENT, "method: expected a name, got ''");
   if (has_method(stored_.program, method)) reject_twice(method);
   sources_.push_back({method, std::move(source)});
+  conversion_.reset();
+}
+
+void Compiler::add_converter(const std::string& name, frontend::CustomConverter converter) {
+  const std::string normal = frontend::normal_operator(name);
+  const std::string family = normal.substr(0, normal.find('.', normal.find('.') + 1));
+  if (name.empty() || frontend::ConverterTable::get().find(family, false).converter != nullptr) {
+    raise(INGOT_INVALID_ARGUMENT, "converter: expected an operator with no built-in one, got '{}'",
+          name);
+  }
+  converters_[normal] = converter;
   conversion_.reset();
 }
 
@@ -127,7 +139,8 @@ CompileOptions Compiler::start() const {
 
 const Conversion& Compiler::converted(const CompileOptions& options) {
   options.progress("convert", 0, 1);
-  if (!conversion_) conversion_ = sources_.empty() ? Conversion() : convert(sources_, options);
+  if (!conversion_)
+    conversion_ = sources_.empty() ? Conversion() : convert(sources_, options, converters_);
   return *conversion_;
 }
 

@@ -19,6 +19,7 @@ class Compiler {
   void set_progress(ingot_progress progress, void* user);
   void add_asset(const std::string& name, std::string contents);
   void add_source(const std::string& method, std::shared_ptr<SourceProgram> source);
+  void add_converter(const std::string& name, frontend::CustomConverter converter);
   void add_ingot(const std::string& path);
   void set_input_range(const std::string& input, const Ints& min_shape, const Ints& opt_shape,
                        const Ints& max_shape);
@@ -41,6 +42,7 @@ class Compiler {
   void* progress_user_ = nullptr;
   std::map<std::string, std::string> assets_;
 
+  frontend::CustomConverters converters_;
   std::vector<SourceVariant> sources_;
   std::optional<Conversion> conversion_;  // of `sources_`, kept from `analyze` for a build
 

@@ -26,6 +26,15 @@ bool is_size(const Operand& operand) {
   return (operand.kind == Kind::kInt || operand.kind == Kind::kBool) && !operand.value;
 }
 
+// The export knows nothing of a call that a custom converter makes. Only its first result is used.
+bool is_recorded(const SourceNode& node) {
+  return !node.target.empty();
+}
+
+void require_record(const SourceNode& node) {
+  if (!is_recorded(node)) refuse("that converts only where the export has recorded its results");
+}
+
 int64_t constant_integer(const Size& size, Slot slot) {
   if (!size.is_constant()) refuse("{} must not depend on dynamic sizes", describe(slot));
   return size.value();
@@ -207,10 +216,12 @@ Tensor Call::wide(Slot slot, double fallback) {
 }
 
 size_t Call::result_count() const {
+  require_record(*node_);
   return node_->results.size();
 }
 
 bool Call::uses_result(size_t index) const {
+  if (!is_recorded(*node_)) return index == 0;
   return index < result_count() && graph_->used.contains(node_->results[index].text);
 }
 
@@ -222,6 +233,13 @@ const TensorMeta& Call::result_meta(size_t index) const {
 }
 
 DType Call::result_dtype(size_t index) const {
+  for (size_t i = 0; !is_recorded(*node_) && i < arguments_.size(); ++i) {
+    const Argument& argument = node_->arguments[i].value;
+    if (argument.kind == Argument::Kind::kDType) return argument.dtype.stored;
+    const bool inherits = arguments_[0].is_tensor() && is_float(arguments_[0].value.dtype());
+    if (i > 0 && arguments_[i].is_tensor()) break;
+    if (inherits && i + 1 == arguments_.size()) return arguments_[0].value.dtype();
+  }
   const DType recorded = result_meta(index).dtype.stored;
   if (arguments_.empty() || !arguments_[0].is_tensor()) return recorded;
   // A dtype that the result merely inherits is wrong if the argument's record is.
@@ -249,7 +267,7 @@ EagerLayout Call::layout_of(Slot slot) {
 }
 
 EagerLayout Call::result_layout() {
-  return {result_meta(0), *symbols_};
+  return {is_recorded(*node_) ? result_meta(0) : TensorMeta(), *symbols_};
 }
 
 Size Call::offset_of(Slot slot) {
@@ -261,7 +279,7 @@ Size Call::offset_of(Slot slot) {
 
 bool Call::changes_device() {
   self();
-  return operand(0).meta->device != result_meta(0).device;
+  return is_recorded(*node_) && operand(0).meta->device != result_meta(0).device;
 }
 
 Size Call::read_count(const Tensor& count, const Size& bound) {

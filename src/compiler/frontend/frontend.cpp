@@ -38,8 +38,9 @@ Method& method_named(Program& program, const std::string& name) {
 
 }  // namespace
 
-Conversion convert(const std::vector<SourceVariant>& variants, const CompileOptions& options) {
-  frontend::Requests requests(options);
+Conversion convert(const std::vector<SourceVariant>& variants, const CompileOptions& options,
+                   const frontend::CustomConverters& converters) {
+  frontend::Requests requests(options, converters);
   std::vector<ConvertedVariant> converted = convert_all(variants, requests, options);
 
   Conversion conversion;

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "compiler/convert/custom.h"
 #include "compiler/ir/graph.h"
 #include "compiler/options.h"
 
@@ -35,6 +36,7 @@ struct Conversion {
 };
 
 // What has no converter, or is left to PyTorch by the options, becomes a host call.
-Conversion convert(const std::vector<SourceVariant>& variants, const CompileOptions& options);
+Conversion convert(const std::vector<SourceVariant>& variants, const CompileOptions& options,
+                   const frontend::CustomConverters& converters = {});
 
 }  // namespace ingot

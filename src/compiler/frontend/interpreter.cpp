@@ -9,6 +9,12 @@
 namespace ingot::frontend {
 namespace {
 
+// Stands for any converter of the user's: one that computes, on real numbers.
+const Converter& custom_traits() {
+  static const Converter kTraits = {[](Call&) {}};
+  return kTraits;
+}
+
 // Converts one call of an operator.
 class CallSite {
  public:
@@ -19,6 +25,8 @@ class CallSite {
         node_(node),
         match_(find_converter(scope.graph, node)),
         effects_(effects_of(scope.variant.source, node)) {
+    if (match_.converter == nullptr) custom_ = scope.variant.requests.converter_for(node);
+    if (custom_ != nullptr) match_ = {&custom_traits()};
     for (const NamedArgument& argument : node.arguments) {
       arguments_.push_back(scope.resolve(argument.value));
     }
@@ -96,6 +104,10 @@ class CallSite {
 
   std::optional<Fallback> run_converter() {
     if (auto obstacle = find_obstacle(scope_.graph, node_, match_.converter)) return obstacle;
+    const bool writes = !effects_.destinations.empty() || !effects_.side_writes.empty();
+    if (custom_ != nullptr && (writes || effects_.may_alias)) {
+      return Fallback{"a custom converter cannot write to or alias an argument"};
+    }
     std::optional<Fallback> refusal = attempt(false);
     // Autocast casts an operator's inputs to the dtype of its result, which the graph leaves
     // unsaid.
@@ -111,7 +123,8 @@ class CallSite {
     try {
       Call call(builder_, symbols_, scope_.graph, node_, arguments_for_converter(cast_inputs),
                 match_.converter->variant);
-      outcome_.results = match_.converter->convert(call);
+      outcome_.results =
+          custom_ != nullptr ? custom_->convert(call, node_) : match_.converter->convert(call);
       call.finish(outcome_.results);
       outcome_.writes = call.writes();
       is_copy_ = call.is_copy();
@@ -289,6 +302,7 @@ class CallSite {
   Symbols& symbols_;
   const SourceNode& node_;
   ConverterMatch match_;
+  const CustomConverter* custom_ = nullptr;
   Effects effects_;
   std::vector<Operand> arguments_;
   Outcome outcome_;

@@ -35,15 +35,6 @@ const char* foreign_dtype(const SourceGraph& graph, const SourceNode& node, bool
   return nullptr;
 }
 
-// "aten::add.Tensor" and "torch.ops.aten.add.Tensor" are both "aten.add.Tensor".
-std::string normal_operator(const std::string& written) {
-  std::string name = operator_name(written);
-  if (const size_t colons = name.find("::"); colons != std::string::npos) {
-    name.replace(colons, 2, ".");
-  }
-  return name.find('.') == std::string::npos ? "aten." + name : name;
-}
-
 bool names_operator(const std::string& name, const SourceNode& node) {
   const std::string family = out_of_place_family(node.family);
   const std::string overload = node.target.substr(node.family.size());
@@ -57,6 +48,14 @@ bool names_module(const std::string& name, const ModuleFrame& frame) {
 }
 
 }  // namespace
+
+std::string normal_operator(const std::string& written) {
+  std::string name = operator_name(written);
+  if (const size_t colons = name.find("::"); colons != std::string::npos) {
+    name.replace(colons, 2, ".");
+  }
+  return name.find('.') == std::string::npos ? "aten." + name : name;
+}
 
 ConverterMatch find_converter(const SourceGraph& graph, const SourceNode& node) {
   return ConverterTable::get().find(node.family, foreign_dtype(graph, node, false) != nullptr);
@@ -75,11 +74,18 @@ std::optional<Fallback> find_obstacle(const SourceGraph& graph, const SourceNode
   return Fallback{fmt::format("its converter does not take {}", dtype)};
 }
 
-Requests::Requests(const CompileOptions& options) : min_block_size_(options.min_block_size) {
+Requests::Requests(const CompileOptions& options, CustomConverters converters)
+    : converters_(std::move(converters)), min_block_size_(options.min_block_size) {
   for (const std::string& name : options.torch_executed_ops) {
     operators_.push_back({name, normal_operator(name)});
   }
   for (const std::string& name : options.torch_executed_modules) modules_.push_back({name, name});
+}
+
+const CustomConverter* Requests::converter_for(const SourceNode& node) const {
+  auto found = converters_.find(node.target);
+  if (found == converters_.end()) found = converters_.find(node.family);
+  return found != converters_.end() ? &found->second : nullptr;
 }
 
 std::optional<Fallback> Requests::find(const SourceNode& node) {

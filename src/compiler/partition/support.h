@@ -6,6 +6,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "compiler/convert/custom.h"
 #include "compiler/convert/table.h"
 #include "compiler/frontend/source.h"
 #include "compiler/options.h"
@@ -23,17 +24,21 @@ struct Placement {
   std::optional<Fallback> fallback;
 };
 
+// "aten::add.Tensor" and "torch.ops.aten.add.Tensor" are both "aten.add.Tensor".
+std::string normal_operator(const std::string& written);
+
 ConverterMatch find_converter(const SourceGraph& graph, const SourceNode& node);
 
 // Why the converter cannot even be tried. One that is tried may still refuse, with its own reason.
 std::optional<Fallback> find_obstacle(const SourceGraph& graph, const SourceNode& node,
                                       const Converter* converter);
 
-// What the options leave to PyTorch.
+// What the options leave to PyTorch, and what the user converts.
 class Requests {
  public:
-  explicit Requests(const CompileOptions& options);
+  Requests(const CompileOptions& options, CustomConverters converters);
 
+  const CustomConverter* converter_for(const SourceNode& node) const;
   std::optional<Fallback> find(const SourceNode& node);
   // Also leaves to PyTorch each compiled run of calls that is shorter than min_block_size, unless
   // nothing falls back. Gives whether there was one.
@@ -50,6 +55,7 @@ class Requests {
 
   std::vector<Pattern> operators_;
   std::vector<Pattern> modules_;
+  CustomConverters converters_;
   int min_block_size_;
   std::unordered_set<const SourceNode*> in_short_segments_;
 };
