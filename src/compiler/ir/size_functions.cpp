@@ -89,7 +89,7 @@ Size ceil_div(const Size& a, const Size& b) {
 Size mod(const Size& a, const Size& b) {
   if (a.is_constant() && b.is_constant()) return fold_atom(Kind::kMod, a.value(), b.value());
   if (b == 0 || divide_exactly(a, b)) return 0;
-  const Size rest = b.is_constant() && b.value() > 0 ? split_multiples(a, b.value()).rest : a;
+  Size rest = b.is_constant() && b.value() > 0 ? split_multiples(a, b.value()).rest : a;
   if (known_less_equal(0, rest) && known_less(rest, b)) return rest;
   return SizeAlgebra::atom(Kind::kMod, rest, b);
 }
