@@ -6,6 +6,7 @@
 
 #include "gemm/epilogue.cuh"
 #include "gemm/window.cuh"
+#include "warp_mma.cuh"
 
 // A source gives the address of 16 bytes of a row, or null where they are zeros.
 template <typename T>
@@ -38,30 +39,6 @@ struct WindowRows {
     return data + corner.image * image_stride + y * y_stride + x * x_stride + depth % kChannels;
   }
 };
-
-__device__ __forceinline__ void multiply_add(Half, float* sums, const unsigned (&a)[4],
-                                             const unsigned* b) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
-      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
-}
-
-__device__ __forceinline__ void multiply_add(BFloat16, float* sums, const unsigned (&a)[4],
-                                             const unsigned* b) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
-      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
-}
-
-__device__ __forceinline__ void multiply_add(float, float* sums, const unsigned (&a)[4],
-                                             const unsigned* b) {
-  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32"
-      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
-}
 
 struct GemmExtent {
   int rows;  // of one matrix of the batch
@@ -227,8 +204,8 @@ class MmaGemm : Config {
             b, stage + chunk_at(b_row + column + lane / 16 * 8 + lane % 8, chunk + lane / 8 % 2));
 #pragma unroll
         for (int block = 0; block < kBlocks; ++block) {
-          multiply_add(T{}, &sums[block][column / 2], a[block], &b[0]);
-          multiply_add(T{}, &sums[block][column / 2 + 4], a[block], &b[2]);
+          warp_mma<T>(&sums[block][column / 2], a[block], b[0], b[1]);
+          warp_mma<T>(&sums[block][column / 2 + 4], a[block], b[2], b[3]);
         }
       }
     }
