@@ -16,11 +16,10 @@ from collections.abc import Callable
 from multiprocessing.synchronize import Barrier, Lock
 from pathlib import Path
 
+import ingot
 import torch
 from case import Case, Subject
 from peers import PEERS
-
-import ingot
 
 
 def _report(name: str, build_and_call: Callable[[], object]) -> None:

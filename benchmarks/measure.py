@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import platform
 import statistics
 import time
@@ -10,11 +11,10 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
+import ingot
 import torch
 from case import Call, Case, Measurement, Result, Subject, error
 from peers import PEERS
-
-import ingot
 
 ROUNDS = 7
 BLOCK_SECONDS = 0.06
@@ -122,7 +122,7 @@ class Bench:
         for _ in range(count):
             call()
             marks.append(time.perf_counter())
-        return statistics.median(b - a for a, b in zip(marks, marks[1:], strict=False))
+        return statistics.median(b - a for a, b in itertools.pairwise(marks))
 
     def _time(self) -> None:
         counts = {

@@ -25,7 +25,8 @@ def speedup(result: Result) -> float | None:
 def _milliseconds(measurement: Measurement) -> str:
     if measurement.failure:
         return "failed"
-    figure = f"{measurement.seconds * 1e3:#.3g}".rstrip(".")
+    time = measurement.seconds * 1e3
+    figure = f"{time:.0f}" if time >= 100 else f"{time:#.3g}".rstrip(".")
     return figure if measurement.error < WRONG_ERROR else f"{figure} (wrong output)"
 
 
