@@ -69,6 +69,9 @@ def stamp_of(source: Path, command: Command, build: Path, settings: bytes) -> Pa
 
 def check(source: Path, stamp: Path, database: str) -> bool:
     command = ["clang-tidy", "-p", database, "--quiet", f"--config-file={ROOT}/.clang-tidy"]
+    if source.is_relative_to(ROOT / "integrations" / "libtorch"):
+        # It mistakes an unused declaration of Tensor in libtorch's headers for one of ours.
+        command.append("--checks=-bugprone-forward-declaration-namespace")
     result = subprocess.run([*command, str(source)], capture_output=True, text=True)
     if result.returncode == 0:
         stamp.touch()
