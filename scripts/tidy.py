@@ -69,7 +69,7 @@ def stamp_of(source: Path, command: Command, build: Path, settings: bytes) -> Pa
 
 def check(source: Path, stamp: Path, database: str) -> bool:
     command = ["clang-tidy", "-p", database, "--quiet", f"--config-file={ROOT}/.clang-tidy"]
-    if source.is_relative_to(ROOT / "integrations" / "libtorch"):
+    if "integrations/libtorch" in source.as_posix():  # its unity file is in the build folder
         # It mistakes an unused declaration of Tensor in libtorch's headers for one of ours.
         command.append("--checks=-bugprone-forward-declaration-namespace")
     result = subprocess.run([*command, str(source)], capture_output=True, text=True)
