@@ -60,7 +60,7 @@ def _run_together(cases: list[Case], peers: list[str], folder: Path) -> list[Res
             for peer in exporting
         ]
         if cases[0].device == "cpu":
-            wait(exports)  # a small machine has no memory to spare for both
+            wait(exports)  # with few cores, building beside them would gain nothing
 
         def release_others_if_failed(future: Future[Result]) -> None:
             if future.exception() is not None:

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "backends/cuda/compile/plain/kernel_writer.h"
+
 namespace ingot::cuda::gemm {
 namespace {
 
@@ -49,20 +51,13 @@ struct InputGroup {
 
 std::string flat_offset(KernelSource& source, const TensorRef& tensor, int axes,
                         std::string_view index) {
+  const std::vector<Run> runs = runs_of(tensor, axes_between(0, axes));
   std::string sum = "0";
   Size inner = 1;
-  for (int axis = axes - 1; axis >= 0;) {
-    // Take every further axis that continues this one.
-    Size count = 1;
-    Size stride = 0;
-    for (; axis >= 0; --axis) {
-      if (tensor.size(axis) == 1) continue;
-      if (count == 1) stride = tensor.stride(axis);
-      if (tensor.stride(axis) != stride * count) break;
-      count = count * tensor.size(axis);
-    }
+  for (size_t place = runs.size(); place-- > 0;) {
+    const auto& [count, stride] = runs[place];
     if (stride != 0) {
-      const std::string wrap = axis >= 0 ? fmt::format(" % unsigned({})", source.size(count)) : "";
+      const std::string wrap = place > 0 ? fmt::format(" % unsigned({})", source.size(count)) : "";
       sum += fmt::format(" + unsigned({}) / unsigned({}){} * int64({})", index, source.size(inner),
                          wrap, source.size(stride));
     }

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kMostStages = 16;
 constexpr int kReservedSharedBytes = 1024;  // by the system, for each block
-constexpr int kBookkeepingRegisters = 36;
+constexpr int kFewestOtherRegisters = 36;   // that a thread needs beside its sums
 
 int64_t divide_up(int64_t a, int64_t b) {
   return (a + b - 1) / b;
@@ -81,7 +81,7 @@ bool is_sensible(const Problem& problem, const WgmmaConfig& config, const WgmmaL
                  const Target& target) {
   const int64_t tiles = tile_count(layout);
   const bool loops = tiles > target.multiprocessors * config.residents;
-  if (config.sum_registers() + kBookkeepingRegisters > config.register_limit()) return false;
+  if (config.sum_registers() + kFewestOtherRegisters > config.register_limit()) return false;
   if (layout.column_tiles * config.columns >= problem.columns().value() * 5 / 4 + 32) return false;
   if (config.alternates && (!loops || config.residents > 1)) return false;
   if (config.pair > 1 && (config.columns % 64 != 0 || config.groups < 2 || config.residents > 1 ||
