@@ -24,10 +24,11 @@ target_compile_options(ingot_settings INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
   -ffunction-sections -fdata-sections)
 
-# ingot_component(<name> RUNTIME|COMPILER <glob>...)
+# ingot_component(<name> RUNTIME|COMPILER|RUNNER <glob>...)
 #
 # A RUNTIME component has no exceptions or RTTI and goes into both libraries. A COMPILER component
-# goes into the full library only; its speed hardly matters, so it is optimised for build time.
+# goes into the full library only; its speed hardly matters, so it is optimised for build time. A
+# RUNNER component stands on the runtime's public interface alone.
 function(ingot_component name kind)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
   if(NOT sources)
@@ -37,6 +38,9 @@ function(ingot_component name kind)
   target_link_libraries(${name} PRIVATE ingot_settings)
   if(kind STREQUAL "RUNTIME")
     target_compile_options(${name} PRIVATE -fno-exceptions -fno-rtti $<$<CONFIG:Release>:-O2>)
+  elseif(kind STREQUAL "RUNNER")
+    target_compile_options(${name} PRIVATE -fno-rtti $<$<CONFIG:Release>:-O2>)
+    target_link_libraries(${name} PRIVATE ingot_fmt)
   else()
     target_compile_options(${name} PRIVATE -fno-rtti $<$<CONFIG:Release>:-O1>)
     target_link_libraries(${name} PRIVATE ingot_fmt)

@@ -2,6 +2,8 @@
 
 get_property(runtime_components GLOBAL PROPERTY INGOT_RUNTIME_COMPONENTS)
 get_property(compiler_components GLOBAL PROPERTY INGOT_COMPILER_COMPONENTS)
+get_property(runner_components GLOBAL PROPERTY INGOT_RUNNER_COMPONENTS)
+list(APPEND compiler_components ${runner_components})
 
 add_library(ingot_runtime SHARED ${PROJECT_SOURCE_DIR}/src/runtime/lean/no_rebuild.cpp)
 target_link_libraries(ingot_runtime PRIVATE ingot_settings ${runtime_components})

@@ -5,24 +5,25 @@
 namespace ingot {
 
 int Operation::own_input_count() const {
-  const int extra = op == Op::kMap || program.empty() ? 0 : program.input_count() - 1;
-  return static_cast<int>(inputs.size()) - extra;
+  return ingot::own_input_count(op, program, inputs.size());
 }
 
 Size Operation::flops() const {
   switch (op) {
-    case Op::kMatMul: return element_count(outputs[0].shape) * inputs[0].size(-1) * 2;
+    case Op::kMatMul:
+    case Op::kQuantizedMatMul: return element_count(outputs[0].shape) * inputs[0].size(-1) * 2;
     case Op::kConv: {
       const Shape taps(inputs[1].shape.begin() + 1, inputs[1].shape.end());
       return element_count(outputs[0].shape) * element_count(taps) * 2;
     }
-    case Op::kAttention: {
+    case Op::kAttention:
+    case Op::kRangedAttention: {
       const TensorRef& q = inputs[0];
       const TensorRef& v = inputs[2];
       return q.size(0) * q.size(1) * q.size(2) * v.size(2) * (q.size(3) + v.size(3)) * 2;
     }
     case Op::kRecurrent: return element_count(inputs[0].shape) * inputs[1].size(1) * 2;
-    case Op::kCustom: return get(Key<Sizes>{"flops"}).empty() ? 0 : get(Key<Sizes>{"flops"})[0];
+    case Op::kCustom: return get(attr::kFlops).empty() ? 0 : get(attr::kFlops)[0];
     default: return 0;
   }
 }

@@ -61,7 +61,8 @@ class Backend {
   // An engine with everything set but its plans.
   virtual CompiledEngine new_engine() = 0;
 
-  // Whether a softmax, norm or attention has a kernel. If not, it is decomposed.
+  // Whether a softmax, norm, attention, quantised matmul or integer product has a kernel. If not,
+  // it is decomposed.
   virtual bool keeps_whole(const Node& composite) const = 0;
   // Whether `node`'s kernel can run its epilogue. Asked of each candidate for fusion.
   virtual bool accepts_epilogue(const Node& node) const = 0;

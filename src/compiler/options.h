@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,12 +12,26 @@
 
 namespace ingot {
 
-enum class Precision : uint8_t { kAsWritten, kFp32, kTf32, kFp16, kBf16 };
+enum class Precision : uint8_t { kAsWritten, kFp32, kTf32, kFp16, kBf16, kInt8 };
+
+// How the weights of matrix products are stored, whatever the precision of the arithmetic.
+enum class WeightFormat : uint8_t { kAsComputed, kInt8, kInt4 };
+
+struct PrecisionPin {
+  std::string pattern;  // a module's path, or an operator's name
+  Precision precision = Precision::kFp32;
+};
+
+struct Quantization;  // calibration and its settings: compiler/quantize/quantization.h
 
 struct CompileOptions {
   ingot_device device = {INGOT_CPU, 0};
   std::vector<std::string> targets;  // an engine for each, such as "sm_86"; empty: this host's
   Precision precision = Precision::kAsWritten;
+  std::vector<PrecisionPin> precision_pins;
+  std::shared_ptr<Quantization> quantization;  // null if none of its options is set
+  WeightFormat weights = WeightFormat::kAsComputed;
+  int weight_group_size = 32;  // columns that share a scale in kInt4
 
   bool require_full_compilation = false;
   std::vector<std::string> torch_executed_ops;

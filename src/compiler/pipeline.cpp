@@ -115,7 +115,8 @@ bool set_precision(Pipeline& pipeline, Precision precision) {
 
 Rewrites decompose_unless_kept(const Backend& backend, std::vector<Op> ops) {
   return {{"decompose", [&backend, ops = std::move(ops)](Rewriter& b, const Node& node) {
-             const bool is_listed = std::find(ops.begin(), ops.end(), node.op) != ops.end();
+             const bool is_listed = std::find(ops.begin(), ops.end(), node.op) != ops.end() ||
+                                    is_integer_product(node);
              return is_listed && !backend.keeps_whole(node) ? decompose(b, node) : Value{};
            }}};
 }
@@ -161,7 +162,8 @@ CompiledEngine build_engine(const Program& optimized, Backend& backend,
   Program program = optimized;
   Pipeline pipeline(program, options);
 
-  const bool has_decomposed = pipeline.require(decompose_unless_kept(backend, {Op::kAttention}));
+  const bool has_decomposed =
+      pipeline.require(decompose_unless_kept(backend, {Op::kAttention, Op::kQuantizedMatMul}));
   if (pipeline.require(decompose_unless_kept(backend, {Op::kSoftmax, Op::kNorm})) ||
       has_decomposed) {
     pipeline.apply(simplify_views());

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "base/scalar.h"
+#include "base/storage.h"
 #include "base/tensor_view.h"
 
 namespace ingot {
@@ -50,8 +51,6 @@ class StepView {
   const Model* model_;
   const void* table_;
 };
-
-enum class Storage : uint8_t { kArena, kConstant, kState, kInput, kOutput };
 
 class PlanView {
  public:

@@ -7,7 +7,7 @@ namespace ingot::frontend {
 namespace {
 
 Tensor convolve(const Tensor& x, const Tensor& weight, WindowSpec spec, int64_t groups) {
-  return x.with(x.builder().conv(x.value(), weight.value(), std::move(spec), groups));
+  return x.with(x.builder().conv(x.value(), weight.value(), std::move(spec), groups)).to(x.dtype());
 }
 
 int64_t constant_size(const Tensor& weight, int axis) {

@@ -83,14 +83,15 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   if (a.rank() == 1) return matmul(a.unsqueeze(0), b).squeeze(b.rank() == 1 ? -1 : -2);
   if (b.rank() == 1) return matmul(a, b.unsqueeze(1)).squeeze(-1);
   if (a.dtype() != b.dtype()) refuse("its operands differ in dtype");
-  return a.with(a.builder().matmul(a.value(), b.transpose(-1, -2).value()));
+  return a.with(a.builder().matmul(a.value(), b.transpose(-1, -2).value())).to(a.dtype());
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   if (x.rank() == 1) return linear(x.unsqueeze(0), weight, bias).squeeze(0);
   if (x.dtype() != weight.dtype()) refuse("its operands differ in dtype");
-  const Tensor product = weight.rank() == 1 ? matmul(x, weight)
-                                            : x.with(x.builder().matmul(x.value(), weight.value()));
+  const Tensor product = weight.rank() == 1
+                             ? matmul(x, weight)
+                             : x.with(x.builder().matmul(x.value(), weight.value())).to(x.dtype());
   return bias ? product + bias.to(x.dtype()) : product;
 }
 

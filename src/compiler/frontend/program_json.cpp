@@ -158,7 +158,7 @@ SourceNode read_node(const Json& json) {
   node.modules = parse_module_stack(text_of(member(metadata, "nn_module_stack")));
   Origin origin = {text_of(member(json, "name")),
                    node.modules.empty() ? "" : node.modules.back().path,
-                   source_line(text_of(member(metadata, "stack_trace")))};
+                   source_line(text_of(member(metadata, "stack_trace"))), node.target};
   if (origin.node.empty() && !node.results.empty()) origin.node = node.results[0].text;
   node.origin = std::make_shared<Origin>(std::move(origin));
   return node;

@@ -84,7 +84,9 @@ class Builder {
   // `weight`, `bias` and `mask` may be unset.
   Value norm(Value x, Value weight, Value bias, double epsilon, bool centered);
   Value attention(Value q, Value k, Value v, Value mask, double scale, bool causal);
+  Value ranged_attention(Value q, Value k, Value v, Value first, Value end, double scale);
   const Node& recurrent(Cell cell, bool reverse, std::vector<Value> inputs);
+  Value quantized_matmul(Value a, Value codes, Value scales, Value offsets, int bits);
 
   void read_size(Value x, const Size& symbol);
 

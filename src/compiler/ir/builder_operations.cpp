@@ -49,6 +49,10 @@ Attributes window_attributes(WindowSpec spec) {
       .set(attr::kPadBefore, std::move(spec.pad_before));
 }
 
+DType product_dtype(Value x, Value weight) {
+  return is_integer_product(x.dtype(), weight.dtype()) ? DType::kInt32 : x.dtype();
+}
+
 }  // namespace
 
 Value Builder::concat(std::vector<Value> parts, int axis) {
@@ -154,9 +158,16 @@ Value Builder::matmul(Value a, Value b) {
       *operand = broadcast(*operand, shape);
     }
   }
-  TensorType type = a.type();
+  TensorType type = {product_dtype(a, b), a.shape()};
   type.shape.back() = b.size(-2);
   return add(Op::kMatMul, {a, b}, std::move(type));
+}
+
+Value Builder::quantized_matmul(Value a, Value codes, Value scales, Value offsets, int bits) {
+  TensorType type = a.type();
+  type.shape.back() = codes.size(0);
+  return add(Op::kQuantizedMatMul, {a, codes, scales, offsets}, std::move(type),
+             Attributes().set(attr::kBits, bits));
 }
 
 Value Builder::conv(Value x, Value weight, WindowSpec spec, int64_t groups) {
@@ -168,7 +179,7 @@ Value Builder::conv(Value x, Value weight, WindowSpec spec, int64_t groups) {
   const Sizes window(weight.shape().begin() + 1, weight.shape().end() - 1);
   Shape shape = windowed_shape(*this, x, window, spec);
   shape[1] = weight.size(0);
-  return add(Op::kConv, {x, weight}, {x.dtype(), std::move(shape)},
+  return add(Op::kConv, {x, weight}, {product_dtype(x, weight), std::move(shape)},
              window_attributes(std::move(spec)).set(attr::kGroups, groups));
 }
 

@@ -57,9 +57,14 @@ class Printer {
 
 }  // namespace
 
-int Node::own_input_count() const {
+int own_input_count(Op op, const ScalarProgram& program, size_t input_count) {
   const int extra = op == Op::kMap || program.empty() ? 0 : program.input_count() - 1;
-  return static_cast<int>(inputs.size()) - extra;
+  return static_cast<int>(input_count) - extra;
+}
+
+bool is_integer_product(const Node& node) {
+  if (node.op != Op::kMatMul && node.op != Op::kConv) return false;
+  return is_integer_product(node.inputs[0].dtype(), node.inputs[1].dtype());
 }
 
 std::vector<Value> Graph::roots() const {

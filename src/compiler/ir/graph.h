@@ -28,6 +28,7 @@ struct Origin {
   std::string node;    // its name in the exported graph
   std::string module;  // such as "layer1.0.conv1"
   std::string source;  // "file:line"
+  std::string op;      // such as "aten.conv2d.default"
 };
 using OriginPtr = std::shared_ptr<const Origin>;
 
@@ -47,6 +48,9 @@ struct Value {
   friend auto operator<=>(const Value&, const Value&) = default;
 };
 
+// How many of an operation's inputs are not its epilogue's.
+int own_input_count(Op op, const ScalarProgram& program, size_t input_count);
+
 struct Node {
   Op op = Op::kInput;
   std::vector<Value> inputs;
@@ -64,11 +68,16 @@ struct Node {
     return attributes.get(key);
   }
   Value result(int index = 0) const { return {this, index}; }
-  int own_input_count() const;  // leaving out the epilogue's
+  int own_input_count() const { return ingot::own_input_count(op, program, inputs.size()); }
   // Kept even if no result is used: it defines sizes or may act on the host.
   bool has_effects() const { return op == Op::kReadSize || op == Op::kHostCall; }
 };
 using NodePtr = std::shared_ptr<const Node>;
+
+constexpr bool is_integer_product(DType x, DType weight) {
+  return (x == DType::kUInt8 || x == DType::kInt8) && weight == DType::kInt8;
+}
+bool is_integer_product(const Node& node);
 
 inline const TensorType& Value::type() const {
   return node->results[index];

@@ -5,12 +5,40 @@
 namespace ingot {
 namespace {
 
-constexpr const char* kNames[] = {
-    "input",      "constant", "state",   "iota",   "reshape",   "permute",   "slice",
-    "broadcast",  "windows",  "map",     "concat", "pad",       "bitcast",   "reduce",
-    "arg_reduce", "scan",     "sort",    "gather", "scatter",   "matmul",    "conv",
-    "pool",       "suppress", "softmax", "norm",   "attention", "recurrent", "read_size",
-    "host_call",  "if",       "while",   "custom"};
+constexpr const char* kNames[] = {"input",
+                                  "constant",
+                                  "state",
+                                  "iota",
+                                  "reshape",
+                                  "permute",
+                                  "slice",
+                                  "broadcast",
+                                  "windows",
+                                  "map",
+                                  "concat",
+                                  "pad",
+                                  "bitcast",
+                                  "reduce",
+                                  "arg_reduce",
+                                  "scan",
+                                  "sort",
+                                  "gather",
+                                  "scatter",
+                                  "matmul",
+                                  "conv",
+                                  "pool",
+                                  "suppress",
+                                  "softmax",
+                                  "norm",
+                                  "attention",
+                                  "ranged_attention",
+                                  "recurrent",
+                                  "quantized_matmul",
+                                  "read_size",
+                                  "host_call",
+                                  "if",
+                                  "while",
+                                  "custom"};
 static_assert(std::size(kNames) == static_cast<size_t>(Op::kCustom) + 1);
 
 }  // namespace

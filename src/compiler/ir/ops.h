@@ -1,8 +1,9 @@
 // Every operation of the IR, with its operands and attributes.
 //
 // Shapes are logical: where elements lie in memory is decided when the graph is lowered. Nothing
-// broadcasts or promotes implicitly. Sums over half types accumulate in float32. Axes are never
-// negative, and any size may be zero at run time.
+// broadcasts or promotes implicitly. Sums over half types accumulate in float32. A matmul or a
+// convolution of uint8 or int8 by int8 is an "integer product": it sums exactly, and gives int32.
+// Axes are never negative, and any size may be zero at run time.
 #pragma once
 
 #include <cstdint>
@@ -42,7 +43,7 @@ enum class Op : uint8_t {
   // may be shorter along the axis than x, and then hold the first entries only.
   kSort,
   // (data, k int64 indices of one shape B) {kWrapNegative} -> B + data.shape[k:]. The indices pick
-  // along data's first k axes. One out of range is clamped, and sets the error word.
+  // along data's first k axes. One out of range is never followed, and fails the call.
   kGather,
   // (data, updates: B + data.shape[k:], k indices) {kReduction: not mean, kWrapNegative} -> data,
   // changed. A back end's result already holds data: it receives (updates, indices...) alone.
@@ -70,9 +71,18 @@ enum class Op : uint8_t {
   // -> [B, H, L, E]. Head h uses group h / (H / G). A bool mask keeps where true, and one of q's
   // dtype is added. With kCausal, query i sees keys up to i. A row with no key left gives zeros.
   kAttention,
+  // (q, k, v, first int64 [B, L], end int64 [B, L]) {kScale} As kAttention, where query i sees the
+  // keys j for which first[i] <= j < end[i]. Its cost follows those ranges rather than S, which is
+  // what a cache of keys needs. Any range is allowed: it is cut to the keys that there are.
+  kRangedAttention,
   // (projected inputs [T, B, gates * H], weight [gates * H, H], bias [gates * H], h [B, H], and for
   // an LSTM c [B, H]) {kCell, kReverse} -> (every h [T, B, H], the last h, for an LSTM the last c).
   kRecurrent,
+  // (a [..., M, K], codes uint8 [N, K * bits / 8], scales [N, G], offsets [N, G]) {kBits: 4 or 8}
+  // -> [..., M, N]. As kMatMul with b = code * scale + offset, where each of the G groups spans
+  // K / G columns. Of two 4-bit codes, the first is in the low half of the byte. Scales and offsets
+  // are float16 or float32. A back end may round `a` to 8 bits, in blocks of 32 or more.
+  kQuantizedMatMul,
 
   // ---- Steps that the session runs itself ----
   kReadSize,  // (int64 x of one element) {kSizes: the new symbol that takes its value} -> nothing
@@ -84,7 +94,7 @@ enum class Op : uint8_t {
   // gives the next carried values, in the same shapes, and the node gives the last.
   kWhile,
 
-  kCustom,  // {kName, ...} made by a back end's own rewrite, or a user's plugin
+  kCustom,  // {kName, optional kFlops, ...} made by a back end's own rewrite, or a user's plugin
 };
 
 const char* name_of(Op op);  // as files store it
@@ -100,6 +110,7 @@ inline constexpr Key<std::string> kArguments{"arguments"};
 inline constexpr Key<Ints> kAxes{"axes"};
 inline constexpr Key<int> kAxis{"axis"};
 inline constexpr Key<Sizes> kBefore{"before"};
+inline constexpr Key<int> kBits{"bits"};
 inline constexpr Key<bool> kCausal{"causal"};
 inline constexpr Key<Cell> kCell{"cell"};
 inline constexpr Key<bool> kCentered{"centered"};
@@ -107,6 +118,7 @@ inline constexpr Key<bool> kDescending{"descending"};
 inline constexpr Key<Ints> kDilations{"dilations"};
 inline constexpr Key<double> kEpsilon{"epsilon"};
 inline constexpr Key<double> kFill{"fill"};
+inline constexpr Key<Sizes> kFlops{"flops"};
 inline constexpr Key<int64_t> kGroups{"groups"};
 inline constexpr Key<bool> kLog{"log"};
 inline constexpr Key<std::string> kName{"name"};

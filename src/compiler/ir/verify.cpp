@@ -118,9 +118,24 @@ class NodeVerifier {
     }
   }
 
+  bool has_like_operands() const {
+    return in(0).dtype() == in(1).dtype() || is_integer_product(node_);
+  }
+
+  void check_quantized_matmul() const {
+    check_counts(4, 4);
+    const int bits = node_.get(attr::kBits);
+    check(bits == 4 || bits == 8, "codes of 4 or 8 bits");
+    check(in(1).dtype() == DType::kUInt8 && in(1).rank() == 2, "a matrix of bytes");
+    check(in(0).rank() >= 2 && in(0).size(-1) * bits == in(1).size(1) * 8,
+          "a code for each column");
+    check(in(2).rank() == 2 && in(2).type() == in(3).type() && in(2).size(0) == in(1).size(0),
+          "scales and offsets of [N, G]");
+  }
+
   void check_matmul() const {
     check_counts(2, 2);
-    check(in(0).dtype() == in(1).dtype(), "operands of one dtype");
+    check(has_like_operands(), "operands of one dtype");
     check(in(0).rank() >= 2 && (in(1).rank() == 2 || in(1).rank() == in(0).rank()), "other ranks");
     check(may_equal(in(0).size(-1), in(1).size(-1)), "last axes that agree");
     Shape shape = in(0).shape();
@@ -169,9 +184,10 @@ class NodeVerifier {
         check(in(0).dtype() == in(1).dtype(), "updates of the data's dtype");
         return check_indices(2);
       case Op::kMatMul: return check_matmul();
+      case Op::kQuantizedMatMul: return check_quantized_matmul();
       case Op::kConv:
         check_counts(2, 2);
-        check(in(0).dtype() == in(1).dtype() && in(0).rank() == in(1).rank(), "like operands");
+        check(has_like_operands() && in(0).rank() == in(1).rank(), "like operands");
         return check_window();
       case Op::kPool: check_counts(1, 1); return check_window();
       case Op::kNorm:

@@ -75,11 +75,40 @@ Value attention(Builder& b, const Node& node) {
   return b.matmul(weights, b.transpose(v, 2, 3));
 }
 
+// uint8 [N, K]
+Value unpacked_codes(Builder& b, Value codes, int bits) {
+  if (bits == 8) return codes;
+  const Value bytes = b.unsqueeze(codes, 2);
+  const Value low = b.apply(ScalarFn::kAnd, {bytes, b.integer(15, DType::kUInt8)});
+  const Value high = b.apply(ScalarFn::kShiftRight, {bytes, b.integer(4, DType::kUInt8)});
+  return b.reshape(b.concat({low, high}, 2), {codes.size(0), codes.size(1) * 2});
+}
+
+Value quantized_matmul(Builder& b, const Node& node) {
+  const Value a = node.inputs[0];
+  const Value codes = unpacked_codes(b, node.inputs[1], node.get(attr::kBits));
+  const Value scales = b.unsqueeze(b.cast(node.inputs[2], DType::kFloat32), 2);
+  const Value offsets = b.unsqueeze(b.cast(node.inputs[3], DType::kFloat32), 2);
+  const Shape grouped = {codes.size(0), scales.size(1), floor_div(codes.size(1), scales.size(1))};
+  Value weight = b.cast(b.reshape(codes, grouped), DType::kFloat32);
+  weight = b.apply(ScalarFn::kAdd, {b.apply(ScalarFn::kMul, {weight, scales}), offsets});
+  return b.matmul(a, b.cast(b.reshape(weight, codes.shape()), a.dtype()));
+}
+
+Value integer_product(Builder& b, const Node& node) {
+  const Value x = b.cast(node.inputs[0], DType::kInt32);
+  const Value weight = b.cast(node.inputs[1], DType::kInt32);
+  return b.add(node.op, {x, weight}, {DType::kInt32, node.results[0].shape}, node.attributes);
+}
+
 Value widened_result(Builder& b, const Node& composite) {
   switch (composite.op) {
     case Op::kSoftmax: return softmax(b, composite);
     case Op::kNorm: return norm(b, composite);
     case Op::kAttention: return attention(b, composite);
+    case Op::kQuantizedMatMul: return quantized_matmul(b, composite);
+    case Op::kMatMul:
+    case Op::kConv: return integer_product(b, composite);
     default: raise(INGOT_INTERNAL, "internal error: cannot decompose {}", name_of(composite.op));
   }
 }
@@ -90,7 +119,8 @@ Value decompose(Builder& builder, const Node& composite) {
   const Value result = widened_result(builder, composite);
   if (composite.program.empty()) return builder.cast(result, composite.results[0].dtype);
 
-  std::vector<Value> operands = {builder.cast(result, composite.inputs[0].dtype())};
+  const DType own = is_integer_product(composite) ? DType::kInt32 : composite.inputs[0].dtype();
+  std::vector<Value> operands = {builder.cast(result, own)};
   operands.insert(operands.end(), composite.inputs.begin() + composite.own_input_count(),
                   composite.inputs.end());
   return builder.map(composite.program, std::move(operands));

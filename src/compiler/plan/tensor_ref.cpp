@@ -6,30 +6,20 @@
 #include "compiler/ir/builder.h"
 
 namespace ingot {
-namespace {
 
-// Axes that step through memory as if they were one.
-struct Run {
-  Size count;
-  Size stride;
-};
-
-std::vector<Run> merge_axes(const TensorRef& tensor, std::span<const int64_t> axes) {
+std::vector<Run> runs_of(const TensorRef& tensor, const Ints& axes) {
   std::vector<Run> runs;
   for (const int64_t axis : axes) {
-    const Size& count = tensor.shape[axis];
-    const Size& stride = tensor.strides[axis];
-    if (count == 1) continue;
-    if (!runs.empty() && runs.back().stride == count * stride) {
-      runs.back() = {runs.back().count * count, stride};
+    const Run run = {tensor.shape[axis], tensor.strides[axis]};
+    if (run.size == 1) continue;
+    if (!runs.empty() && runs.back().stride == run.size * run.stride) {
+      runs.back() = {runs.back().size * run.size, run.stride};
     } else {
-      runs.push_back({count, stride});
+      runs.push_back(run);
     }
   }
   return runs;
 }
-
-}  // namespace
 
 TensorRef TensorRef::permuted(const Ints& axes) const {
   TensorRef result = *this;
@@ -67,19 +57,19 @@ std::optional<TensorRef> TensorRef::reshaped(const Shape& to) const {
   if (element_count(shape) == 0) return result;
 
   // From the innermost outward, each new axis takes a factor of the current run.
-  std::vector<Run> runs = merge_axes(*this, identity_order(rank()));
+  std::vector<Run> runs = runs_of(*this, identity_order(rank()));
   Run current{1, 1};
   for (int axis = static_cast<int>(to.size()) - 1; axis >= 0; --axis) {
-    if (current.count == 1 && to[axis] != 1 && !runs.empty()) {
+    if (current.size == 1 && to[axis] != 1 && !runs.empty()) {
       current = runs.back();
       runs.pop_back();
     }
     result.strides[axis] = current.stride;
     current.stride = current.stride * to[axis];
-    const std::optional<Size> rest = divide_exactly(current.count, to[axis]);
+    const std::optional<Size> rest = divide_exactly(current.size, to[axis]);
     // The element counts are equal, so the last run must divide even where that cannot be proved.
     if (!rest && !runs.empty()) return std::nullopt;
-    current.count = rest.value_or(1);
+    current.size = rest.value_or(1);
   }
   return result;
 }
@@ -104,7 +94,7 @@ Ints TensorRef::order() const {
 
 bool TensorRef::is_dense(const Ints& order) const {
   if (element_count(shape) == 0) return true;
-  const std::vector<Run> runs = merge_axes(*this, order.empty() ? identity_order(rank()) : order);
+  const std::vector<Run> runs = runs_of(*this, order.empty() ? identity_order(rank()) : order);
   return runs.empty() || (runs.size() == 1 && runs[0].stride == 1);
 }
 
@@ -114,7 +104,7 @@ std::optional<Size> TensorRef::row_pitch(const Ints& order) const {
   const Size& width = shape[axes.back()];
   if (element_count(shape) == 0) return width;
   if (width != 1 && strides[axes.back()] != 1) return std::nullopt;
-  const std::vector<Run> runs = merge_axes(*this, std::span(axes).first(axes.size() - 1));
+  const std::vector<Run> runs = runs_of(*this, std::span(axes).first(axes.size() - 1));
   if (runs.size() > 1) return std::nullopt;
   return runs.empty() ? width : runs[0].stride;
 }

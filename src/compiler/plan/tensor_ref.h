@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
+#include "base/storage.h"
 #include "compiler/ir/attributes.h"
-#include "runtime/plan_view.h"
 
 namespace ingot {
 
@@ -19,6 +19,12 @@ struct Buffer {
   int index = 0;         // of an input or an output
 };
 using BufferPtr = std::shared_ptr<const Buffer>;
+
+// Neighbouring axes that step through memory as one.
+struct Run {
+  Size size;
+  Size stride;
+};
 
 // A strided view of a buffer. Strides are never negative, and that of an axis of size one means
 // nothing. An "order" lists axes from the outermost in memory to the innermost.
@@ -50,6 +56,7 @@ struct TensorRef {
   std::string to_string() const;  // without the buffer
 };
 
+std::vector<Run> runs_of(const TensorRef& tensor, const Ints& axes);
 Sizes dense_strides(const Shape& shape, const Ints& order);
 // A new arena buffer, dense in `order` (row-major if empty). It is live from its first use to its
 // last.

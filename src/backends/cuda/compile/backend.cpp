@@ -46,7 +46,9 @@ class CudaBackend final : public Backend {
     return engine;
   }
 
-  bool keeps_whole(const Node& /*composite*/) const override { return true; }
+  bool keeps_whole(const Node& composite) const override {
+    return composite.op != Op::kQuantizedMatMul && !is_integer_product(composite);
+  }
 
   bool accepts_epilogue(const Node& node) const override {
     switch (node.op) {

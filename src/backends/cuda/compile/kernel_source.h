@@ -14,7 +14,7 @@ const char* value_type(DType dtype);
 
 // `static __device__ R name(V0 in0, V1 in1, ...)`, in value types. It takes a last parameter
 // `unsigned* error_word` if `needs_error_word`. Where the result is stored in a half type,
-// activations use approximations that are good to that type's last place.
+// activations use the hardware's approximations, whose error is about that type's last place at 1.
 std::string scalar_function(std::string_view name, const ScalarProgram& program);
 bool needs_error_word(const ScalarProgram& program);
 

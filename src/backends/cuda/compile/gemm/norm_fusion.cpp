@@ -104,8 +104,7 @@ Graph fuse_norms_into_matmuls(const Graph& graph) {
     fused.op = Op::kCustom;
     fused.attributes.set(attr::kName, kMatMulWithNorms)
         .set(kNormalized, kNothing)
-        .set(Key<Sizes>{"flops"},
-             {element_count(node.result().shape()) * node.inputs[1].size(1) * 2});
+        .set(attr::kFlops, {element_count(node.result().shape()) * node.inputs[1].size(1) * 2});
     if (reader != fusions.readers.end()) read_moments(rewriter, fused, reader->second);
     if (writes) fused.results.push_back(moments_of(node.result().shape()));
     return rewriter.add(std::move(fused)).result();

@@ -42,20 +42,6 @@ Size count_over(const TensorRef& tensor, const Ints& axes) {
   return count;
 }
 
-std::vector<Run> runs_of(const TensorRef& tensor, const Ints& axes) {
-  std::vector<Run> runs;
-  for (const int64_t axis : axes) {
-    const Run run = {tensor.shape[axis], tensor.strides[axis]};
-    if (run.size == 1) continue;
-    if (!runs.empty() && runs.back().stride == run.size * run.stride) {
-      runs.back() = {runs.back().size * run.size, run.stride};
-    } else {
-      runs.push_back(run);
-    }
-  }
-  return runs;
-}
-
 bool is_packed(const TensorRef& tensor, const Indexing& indexing, int width) {
   if (width == 1 || indexing.back() == kRawOffset) return false;
   const std::vector<Run> runs = runs_of(tensor, indexing.back());

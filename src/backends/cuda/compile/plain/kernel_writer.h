@@ -21,13 +21,6 @@ Indexing each_alone(const Ints& axes);
 Ints ordered_as_in(const TensorRef& tensor, const Ints& axes);
 Size count_over(const TensorRef& tensor, const Ints& axes);
 
-// Neighbouring axes that step through memory as one.
-struct Run {
-  Size size;
-  Size stride;
-};
-std::vector<Run> runs_of(const TensorRef& tensor, const Ints& axes);
-
 // Whether every vector along the last index is contiguous and aligned.
 bool is_packed(const TensorRef& tensor, const Indexing& indexing, int width);
 // The widest vector, a power of two of at most `bytes`, that divides `count`.
