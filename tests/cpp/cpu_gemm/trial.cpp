@@ -69,7 +69,8 @@ std::vector<const char*> instruction_sets(DType dtype) {
   const cpu::Isa last = dtype == DType::kBFloat16 ? kBest : std::min(kBest, cpu::Isa::kAvx512);
   std::vector<const char*> names;
   for (int level = 0; level <= static_cast<int>(last); ++level) {
-    names.push_back(cpu::name_of(static_cast<cpu::Isa>(level)));
+    const auto isa = static_cast<cpu::Isa>(level);
+    if (isa != cpu::Isa::kNeonDot || isa == kBest) names.push_back(cpu::name_of(isa));
   }
   return names;
 }

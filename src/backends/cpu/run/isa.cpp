@@ -11,13 +11,25 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 #endif
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
 
 namespace ingot::cpu {
 namespace {
 
-constexpr const char* kNames[] = {"portable", "avx2", "avx512", "avx512bf16", "amx"};
+constexpr const char* kNames[] = {"portable", "neondot", "avx2", "avx512", "avx512bf16", "amx"};
 
 #if defined(__x86_64__)
+
+#if defined(INGOT_ONLY_AVX512)
+constexpr Isa kLeastBuilt = Isa::kAvx512;
+#elif defined(INGOT_ONLY_AVX2)
+constexpr Isa kLeastBuilt = Isa::kAvx2;
+#else
+constexpr Isa kLeastBuilt = Isa::kPortable;
+#endif
+constexpr auto kLastOfAvx2 = static_cast<Isa>(static_cast<int>(Isa::kAvx512) - 1);
 
 struct CpuidLeaf {
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
@@ -79,15 +91,34 @@ Status detect(Isa cap, Isa& isa) {
   if (!has_all(kBasic.ecx, bit_SSE4_2)) {
     return fail(INGOT_DEVICE_ERROR, "this processor lacks SSE4.2, which Ingot needs on x86-64");
   }
-  isa = std::min(kBest, cap);
+  constexpr Isa kMostBuilt = INGOT_HAS_AVX512 ? Isa::kAmx
+                             : INGOT_HAS_AVX2 ? kLastOfAvx2
+                                              : Isa::kPortable;
+  isa = cap == Isa::kNeonDot ? Isa::kPortable : std::min({kBest, cap, kMostBuilt});
+  if (isa < kLeastBuilt) {
+    return fail(INGOT_DEVICE_ERROR,
+                "this build of Ingot has code for %s only, and the processor or the variable "
+                "INGOT_CPU_ISA allows only %s",
+                name_of(kLeastBuilt), name_of(isa));
+  }
   if (isa == Isa::kAmx && !request_tiles()) isa = Isa::kAvx512Bf16;
   return {};
 }
 
 #else
 
-Status detect(Isa /*cap*/, Isa& isa) {
-  isa = Isa::kPortable;
+bool has_dot_product() {
+#if defined(__ARM_FEATURE_DOTPROD) && defined(__aarch64__)
+  return true;
+#elif defined(__aarch64__) && defined(__linux__)
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
+#endif
+}
+
+Status detect(Isa cap, Isa& isa) {
+  isa = cap >= Isa::kNeonDot && has_dot_product() ? Isa::kNeonDot : Isa::kPortable;
   return {};
 }
 
@@ -105,9 +136,10 @@ Status choose_isa(Isa& isa) {
   for (int level = 0; level <= static_cast<int>(Isa::kAmx); ++level) {
     if (std::strcmp(cap, kNames[level]) == 0) return detect(static_cast<Isa>(level), isa);
   }
-  return fail(INGOT_INVALID_ARGUMENT,
-              "INGOT_CPU_ISA should be portable, avx2, avx512, avx512bf16 or amx, but is '%s'",
-              cap);
+  return fail(
+      INGOT_INVALID_ARGUMENT,
+      "INGOT_CPU_ISA should be portable, neondot, avx2, avx512, avx512bf16 or amx, but is '%s'",
+      cap);
 }
 
 }  // namespace ingot::cpu

@@ -7,9 +7,10 @@
 
 namespace ingot::cpu {
 
-// Each includes those before it. The portable set has 128-bit vectors: SSE4.2 or NEON. The last two
-// share AVX-512's code, and let it call functions that have a target attribute.
-enum class Isa : uint8_t { kPortable, kAvx2, kAvx512, kAvx512Bf16, kAmx };
+// Each includes those of its architecture before it. The portable set has 128-bit vectors: SSE4.2
+// or NEON. kNeonDot shares its code and the last two share AVX-512's, and they let that code call
+// functions that have a target attribute.
+enum class Isa : uint8_t { kPortable, kNeonDot, kAvx2, kAvx512, kAvx512Bf16, kAmx };
 
 const char* name_of(Isa isa);
 
@@ -18,8 +19,19 @@ Status choose_isa(Isa& isa);
 
 }  // namespace ingot::cpu
 
+// Which of the namespaces this build holds. The option INGOT_ONLY_ISA leaves just one.
+#if defined(__x86_64__) && !defined(INGOT_ONLY_PORTABLE) && !defined(INGOT_ONLY_AVX512)
+#define INGOT_HAS_AVX2 1
+#else
+#define INGOT_HAS_AVX2 0
+#endif
+#if defined(__x86_64__) && !defined(INGOT_ONLY_PORTABLE) && !defined(INGOT_ONLY_AVX2)
+#define INGOT_HAS_AVX512 1
+#else
+#define INGOT_HAS_AVX512 0
+#endif
+
 // Within ingot::cpu: declares what a `simd` source defines, and picks among the definitions.
-#if defined(__x86_64__)
 #define INGOT_DECLARE_PER_ISA(...) \
   namespace portable {             \
   __VA_ARGS__;                     \
@@ -30,12 +42,13 @@ Status choose_isa(Isa& isa);
   namespace avx512 {               \
   __VA_ARGS__;                     \
   }
+#if INGOT_HAS_AVX2 && INGOT_HAS_AVX512
 #define INGOT_FOR_ISA(isa, name) \
-  ((isa) >= Isa::kAvx512 ? avx512::name : (isa) == Isa::kAvx2 ? avx2::name : portable::name)
+  ((isa) >= Isa::kAvx512 ? avx512::name : (isa) >= Isa::kAvx2 ? avx2::name : portable::name)
+#elif INGOT_HAS_AVX512
+#define INGOT_FOR_ISA(isa, name) (static_cast<void>(isa), avx512::name)
+#elif INGOT_HAS_AVX2
+#define INGOT_FOR_ISA(isa, name) (static_cast<void>(isa), avx2::name)
 #else
-#define INGOT_DECLARE_PER_ISA(...) \
-  namespace portable {             \
-  __VA_ARGS__;                     \
-  }
 #define INGOT_FOR_ISA(isa, name) (static_cast<void>(isa), portable::name)
 #endif

@@ -49,7 +49,7 @@ Packer::Packer(Isa isa, [[maybe_unused]] bool has_pairs)
     : isa_(isa),
       multiplier_(&INGOT_FOR_ISA(isa, kMultiplier)),
       copy_(INGOT_FOR_ISA(isa, copy_tile)) {
-#if defined(__x86_64__)
+#if INGOT_HAS_AVX512
   takes_pairs_ = has_pairs && isa >= Isa::kAvx512Bf16;
   if (takes_pairs_)
     multiplier_ = isa == Isa::kAmx ? &avx512::kAmxMultiplier : &avx512::kPairMultiplier;
