@@ -4,6 +4,7 @@ Importing this package and loading a file need no PyTorch.
 """
 
 from ingot._compile import analyze, compile, verify
+from ingot._export import export
 from ingot._input import Input
 from ingot._load import load
 from ingot._model import Model, Session
@@ -56,6 +57,7 @@ __all__ = [
     "UnsupportedError",
     "analyze",
     "compile",
+    "export",
     "load",
     "verify",
 ]

@@ -35,13 +35,14 @@ def _parser() -> argparse.ArgumentParser:
         help="each input in order, as 1x3x224x224 or as MIN:OPT:MAX",
     )
     command.add_argument("--metadata", metavar="FILE", help="a JSON object of assets by name")
-    for option in _native.options():
-        flag, dest = "--" + option.name.decode().replace("_", "-"), f"option_{option.name.decode()}"
-        action: Any = "append" if option.is_list else "store"
-        action = argparse.BooleanOptionalAction if option.is_flag else action
-        metavar: Any = {} if option.is_flag else {"metavar": "VALUE"}
-        text = option.help.decode().replace("%", "%%")
-        command.add_argument(flag, dest=dest, action=action, help=text, **metavar)
+    _add_compile_options(command)
+
+    command = commands.add_parser("export", help="compile a language or speech model for a runner")
+    command.set_defaults(run=_export)
+    command.add_argument("source", help="a name on the Hugging Face hub, or a folder")
+    command.add_argument("-o", "--output", required=True)
+    command.add_argument("--context", type=int, help="the most tokens in a prompt and its reply")
+    _add_compile_options(command)
 
     command = commands.add_parser("run", help="run a file, with PyTorch for what it left to that")
     command.set_defaults(run=_run)
@@ -56,6 +57,16 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("source", help=_SOURCE_HELP + "; PyTorch loads it, so trust it as code")
     command.add_argument("--tolerance", type=float)
     return parser
+
+
+def _add_compile_options(command: argparse.ArgumentParser) -> None:
+    for option in _native.options():
+        flag, dest = "--" + option.name.decode().replace("_", "-"), f"option_{option.name.decode()}"
+        action: Any = "append" if option.is_list else "store"
+        action = argparse.BooleanOptionalAction if option.is_flag else action
+        metavar: Any = {} if option.is_flag else {"metavar": "VALUE"}
+        text = option.help.decode().replace("%", "%%")
+        command.add_argument(flag, dest=dest, action=action, help=text, **metavar)
 
 
 def _add_call_arguments(command: argparse.ArgumentParser) -> None:
@@ -97,7 +108,7 @@ def _read(path: str, reader: Any) -> Any:
         raise ingot.BadFileError(f"cannot read {path}: {error}") from None
 
 
-def _compile(arguments: argparse.Namespace) -> int:
+def _compile_options(arguments: argparse.Namespace) -> dict[str, Any]:
     options = {
         name.removeprefix("option_"): value
         for name, value in vars(arguments).items()
@@ -105,6 +116,18 @@ def _compile(arguments: argparse.Namespace) -> int:
     }
     if str(options.get("threads")).isdigit():
         options["threads"] = int(options["threads"])
+    return options
+
+
+def _export(arguments: argparse.Namespace) -> int:
+    model = ingot.export(arguments.source, context=arguments.context, **_compile_options(arguments))
+    model.save(arguments.output)
+    print(model.report)
+    return 0
+
+
+def _compile(arguments: argparse.Namespace) -> int:
+    options = _compile_options(arguments)
     metadata = _read(arguments.metadata, json.load) if arguments.metadata else None
     inputs = [*map(_declared_input, arguments.input)] or None
     model = ingot.compile(_source(arguments.source), inputs, metadata=metadata, **options)
