@@ -42,6 +42,20 @@ std::string names_of(const std::vector<ingot_tensor_info>& tensors) {
 
 }  // namespace
 
+std::vector<Argument> CallArguments::declare(bool invents_inputs) {
+  const char* input_help = invents_inputs
+                               ? "A file, or a shape such as 8x3x224x224; default: typical"
+                               : "A .npy, JPEG or PNG file, for each input";
+  return {
+      {"model", &model, "An .ingot file", "FILE", /*is_required=*/true},
+      {"-i,--input", &inputs, input_help, "[NAME=]FILE"},
+      {"--method", &method, "Default: the first"},
+      {"--device", &device, "cpu, cuda or cuda:N; default: the file's own"},
+      {"--threads", &threads, "CPU threads; default: the file's own setting"},
+      {"--metadata", &metadata, "JSON, in place of the file's preprocess and labels", "FILE"},
+  };
+}
+
 Call::Call(const CallArguments& arguments, bool invents_inputs)
     : overrides_(arguments.metadata.empty() ? Assets() : read_metadata(arguments.metadata)),
       session_(Model(arguments.model, {arguments.device, arguments.threads})),

@@ -9,6 +9,18 @@
 
 namespace ingot::cli {
 
+// For the commands that call a model.
+struct CallArguments {
+  std::string model;
+  std::string method;  // empty for the first
+  std::string device;
+  int threads = 0;
+  Strings inputs;
+  std::string metadata;
+
+  std::vector<Argument> declare(bool invents_inputs);
+};
+
 class Call {
  public:
   // If `invents_inputs`, an input may be a shape, or be left out to have its typical shape.

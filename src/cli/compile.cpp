@@ -1,6 +1,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
@@ -15,6 +16,14 @@ namespace ingot::cli {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+
+struct CompileArguments {
+  Strings sources;  // each a path, or METHOD=PATH
+  std::string output;
+  Strings ranges;
+  std::string metadata;
+  std::vector<std::pair<std::string, std::string>> options;
+};
 
 volatile std::sig_atomic_t was_interrupted = 0;
 
@@ -121,8 +130,6 @@ void build(const CompileArguments& arguments, const std::string& output) {
   compiler.build_file(output);
 }
 
-}  // namespace
-
 void compile(const CompileArguments& arguments, const Strings& words) {
   const std::string output = arguments.output.empty()
                                  ? default_output(split_name(arguments.sources[0]).value)
@@ -147,6 +154,53 @@ void compile(const CompileArguments& arguments, const Strings& words) {
   ingot_model_bytes(model.raw(), &bytes);
   print_warnings(model);
   fmt::print("wrote {} ({}) in {:.1f} s\n", output, bytes_text(bytes), seconds);
+}
+
+Argument option_argument(const ingot_option_info& info, CompileArguments& into) {
+  const std::string name = info.name;
+  std::string flag = "--" + name;
+  std::replace(flag.begin(), flag.end(), '_', '-');
+  const bool is_switch = info.is_flag != 0;
+  return {
+      .names = name == "targets" ? "--targets,--target" : flag,
+      .target = [&into, name](const std::string& value) { into.options.emplace_back(name, value); },
+      .help = info.help,
+      .value_name = is_switch ? "" : "VALUE",
+      .is_switch = is_switch,
+      .may_repeat = info.is_list != 0,
+  };
+}
+
+class CompileCommand : public Command {
+ public:
+  std::vector<Argument> arguments() override {
+    std::vector<Argument> list = {
+        {"source", &given_.sources, "A .pt2, TorchScript or .ingot file", "[METHOD=]FILE",
+         /*is_required=*/true},
+        {"-o,--output", &given_.output, "Default: beside the source", "FILE"},
+        {"--input", &given_.ranges, "An input's range, with shapes as 1x3x224x224",
+         "NAME=MIN:OPT:MAX"},
+        {"--metadata", &given_.metadata, "A JSON object of assets by name", "FILE"},
+    };
+    for (size_t index = 0; const ingot_option_info* info = ingot_compiler_option(index); ++index) {
+      list.push_back(option_argument(*info, given_));
+    }
+    return list;
+  }
+
+  int run(const Strings& words) override {
+    compile(given_, words);
+    return 0;
+  }
+
+ private:
+  CompileArguments given_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_compile() {
+  return std::make_unique<CompileCommand>();
 }
 
 }  // namespace ingot::cli

@@ -82,23 +82,6 @@ void print_plan(const Json& engine, const Json& plan, bool with_steps) {
   }
 }
 
-}  // namespace
-
-void print_warnings(const Model& model) {
-  const Json report = report_of(model);
-  bool needs_pytorch = false;
-  for (const Json& method : field(report, "methods")) {
-    for (const Json& fallback : field(method, "fallbacks")) {
-      fmt::print(stderr, "left to PyTorch: {}\n", fallback_text(fallback));
-      needs_pytorch = true;
-    }
-  }
-  if (needs_pytorch) fmt::print(stderr, "warning: this file will need PyTorch to run\n");
-  for (const Json& warning : field(report, "warnings")) {
-    fmt::print(stderr, "warning: {}\n", text(warning));
-  }
-}
-
 void inspect(const std::string& path, bool as_json, bool with_steps) {
   const Model model(path, {.device = "none"});
   Json report = report_of(model);
@@ -124,6 +107,48 @@ void inspect(const std::string& path, bool as_json, bool with_steps) {
   }
   for (const Json& warning : field(report, "warnings"))
     fmt::print("\nwarning: {}\n", text(warning));
+}
+
+class InspectCommand : public Command {
+ public:
+  std::vector<Argument> arguments() override {
+    return {
+        {"model", &path_, "An .ingot file", "FILE", /*is_required=*/true},
+        {"--json", &as_json_, "Print the whole report as JSON"},
+        {"--steps", &with_steps_, "List every step"},
+    };
+  }
+
+  int run(const Strings& /*words*/) override {
+    inspect(path_, as_json_, with_steps_);
+    return 0;
+  }
+
+ private:
+  std::string path_;
+  bool as_json_ = false;
+  bool with_steps_ = false;
+};
+
+}  // namespace
+
+void print_warnings(const Model& model) {
+  const Json report = report_of(model);
+  bool needs_pytorch = false;
+  for (const Json& method : field(report, "methods")) {
+    for (const Json& fallback : field(method, "fallbacks")) {
+      fmt::print(stderr, "left to PyTorch: {}\n", fallback_text(fallback));
+      needs_pytorch = true;
+    }
+  }
+  if (needs_pytorch) fmt::print(stderr, "warning: this file will need PyTorch to run\n");
+  for (const Json& warning : field(report, "warnings")) {
+    fmt::print(stderr, "warning: {}\n", text(warning));
+  }
+}
+
+std::unique_ptr<Command> make_inspect() {
+  return std::make_unique<InspectCommand>();
 }
 
 }  // namespace ingot::cli

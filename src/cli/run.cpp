@@ -72,8 +72,6 @@ bool holds_scores(const Tensor& tensor, const Strings& labels) {
   hand_to_python(words, "a model that leaves operators to PyTorch");
 }
 
-}  // namespace
-
 void run(const CallArguments& arguments, const Strings& outputs) {
   std::optional<Call> call;
   try {
@@ -96,6 +94,30 @@ void run(const CallArguments& arguments, const Strings& outputs) {
     print_values(infos[index].name, results[index]);
     if (holds_scores(results[index], labels)) print_top_five(results[index], labels);
   }
+}
+
+class RunCommand : public Command {
+ public:
+  std::vector<Argument> arguments() override {
+    std::vector<Argument> list = call_.declare(/*invents_inputs=*/false);
+    list.push_back({"-o,--output", &outputs_, "For each output, in order", "FILE.npy"});
+    return list;
+  }
+
+  int run(const Strings& /*words*/) override {
+    cli::run(call_, outputs_);
+    return 0;
+  }
+
+ private:
+  CallArguments call_;
+  Strings outputs_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_run() {
+  return std::make_unique<RunCommand>();
 }
 
 }  // namespace ingot::cli

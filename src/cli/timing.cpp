@@ -14,6 +14,12 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+struct BenchArguments {
+  double seconds = 2;
+  int warmup = 5;
+  bool as_json = false;
+};
+
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
@@ -58,8 +64,6 @@ std::vector<ingot_step_time> time_steps(Call& call) {
   for (size_t i = 0; i < steps.size(); ++i) steps[i].seconds = percentile(samples[i], 0.5);
   return steps;
 }
-
-}  // namespace
 
 void bench(const CallArguments& arguments, const BenchArguments& settings) {
   if (!(settings.seconds >= 0) || settings.warmup < 0) {
@@ -109,6 +113,49 @@ void profile(const CallArguments& arguments) {
                step.bytes * per_nanosecond, step.label, step.module);
   }
   fmt::print("{:10.1f} in {} steps\n", 1e6 * total, steps.size());
+}
+
+class BenchCommand : public Command {
+ public:
+  std::vector<Argument> arguments() override {
+    std::vector<Argument> list = call_.declare(/*invents_inputs=*/true);
+    list.push_back({"--seconds", &settings_.seconds, "How long to measure; default: 2"});
+    list.push_back({"--warmup", &settings_.warmup, "Calls before measuring; default: 5"});
+    list.push_back({"--json", &settings_.as_json, "Print JSON"});
+    return list;
+  }
+
+  int run(const Strings& /*words*/) override {
+    bench(call_, settings_);
+    return 0;
+  }
+
+ private:
+  CallArguments call_;
+  BenchArguments settings_;
+};
+
+class ProfileCommand : public Command {
+ public:
+  std::vector<Argument> arguments() override { return call_.declare(/*invents_inputs=*/true); }
+
+  int run(const Strings& /*words*/) override {
+    profile(call_);
+    return 0;
+  }
+
+ private:
+  CallArguments call_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_bench() {
+  return std::make_unique<BenchCommand>();
+}
+
+std::unique_ptr<Command> make_profile() {
+  return std::make_unique<ProfileCommand>();
 }
 
 }  // namespace ingot::cli

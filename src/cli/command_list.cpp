@@ -1,0 +1,24 @@
+#include "cli/command.h"
+
+namespace ingot::cli {
+
+std::unique_ptr<Command> make_compile();
+std::unique_ptr<Command> make_run();
+std::unique_ptr<Command> make_bench();
+std::unique_ptr<Command> make_profile();
+std::unique_ptr<Command> make_inspect();
+
+const std::vector<CommandEntry>& command_list() {
+  static const std::vector<CommandEntry> kCommands = {
+      {"compile", "Compile a model into an .ingot file", make_compile},
+      {"run", "Run a file on tensors or images", make_run},
+      {"bench", "Measure latency, throughput and memory", make_bench},
+      {"profile", "Time each step", make_profile},
+      {"inspect", "Say what a file holds", make_inspect},
+      {"verify", "Compare a file with eager PyTorch, layer by layer", nullptr},
+      {"export", "Turn a Hugging Face model into a file for the runners", nullptr},
+  };
+  return kCommands;
+}
+
+}  // namespace ingot::cli
