@@ -169,12 +169,9 @@ class PlanVerifier {
 
   int64_t typical_capacity(const fb::Tensor& view) const {
     const uint32_t buffer = view.buffer();
-    const auto section_bytes = [&](uint32_t index) {
-      return static_cast<int64_t>(file_.sections()->Get(index)->bytes());
-    };
     switch (static_cast<Storage>(view.storage())) {
-      case Storage::kConstant: return section_bytes(buffer);
-      case Storage::kState: return section_bytes(engine_.states()->Get(buffer)->section());
+      case Storage::kConstant: return static_cast<int64_t>(file_.sections()->Get(buffer)->bytes());
+      case Storage::kState: return static_cast<int64_t>(engine_.states()->Get(buffer)->bytes());
       case Storage::kInput: return typical_reach(tensor(plan_.inputs()->Get(buffer)->tensor()));
       case Storage::kOutput: return typical_reach(tensor(plan_.outputs()->Get(buffer)->tensor()));
       case Storage::kArena: break;
@@ -296,6 +293,11 @@ Status verify_engine(const fb::File& file, const fb::Engine& engine) {
   if (!are_sound(engine.attributes(), 0, file)) return unsound("an unsound attribute");
   for (const fb::State* state : *engine.states()) {
     if (state->section() >= file.sections()->size()) return unsound("a state with no contents");
+    const uint64_t pattern = file.sections()->Get(state->section())->bytes();
+    if (state->bytes() > INT64_MAX || pattern > state->bytes() ||
+        (pattern == 0) != (state->bytes() == 0)) {
+      return unsound("a state whose size and contents disagree");
+    }
   }
   for (const fb::Method* method : *engine.methods()) INGOT_TRY(verify_method(engine, *method));
   for (const fb::Plan* plan : *engine.plans())

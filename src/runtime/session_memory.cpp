@@ -3,6 +3,22 @@
 #include "format/metadata.h"
 
 namespace ingot {
+namespace {
+
+// Fills `data` with copies of its first `filled` bytes.
+Status repeat(Executor& executor, std::byte* data, size_t filled, size_t total) {
+  while (filled < total) {
+    const size_t count = filled < total - filled ? filled : total - filled;
+    TensorView from = {data, DType::kUInt8, 1, {static_cast<int64_t>(count)}, {1}};
+    TensorView to = from;
+    to.data = data + filled;
+    INGOT_TRY(executor.copy(from, to));
+    filled += count;
+  }
+  return {};
+}
+
+}  // namespace
 
 SessionMemory::~SessionMemory() {
   for (const DeviceBuffer& buffer : buffers_) {
@@ -26,8 +42,10 @@ Status SessionMemory::reset_states() {
   for (const fb::State* state : *model_->engine_table().states()) {
     const format::Bytes initial = model_->section(state->section());
     DeviceBuffer& buffer = buffers_[index++];
-    INGOT_TRY(reserve(buffer, initial.size()));
-    if (!initial.empty()) INGOT_TRY(executor_->upload(initial.data(), buffer.data, initial.size()));
+    INGOT_TRY(reserve(buffer, state->bytes()));
+    if (initial.empty()) continue;
+    INGOT_TRY(executor_->upload(initial.data(), buffer.data, initial.size()));
+    INGOT_TRY(repeat(*executor_, buffer.data, initial.size(), state->bytes()));
   }
   return {};
 }

@@ -290,8 +290,11 @@ Tables<fb::Method> write_methods(FlatBufferBuilder& builder, const std::vector<P
 Tables<fb::State> write_states(EngineParts& parts) {
   std::vector<Offset<fb::State>> tables;
   for (const Buffer* state : parts.states) {
-    tables.push_back(fb::CreateStateDirect(parts.builder, state->name.c_str(),
-                                           parts.sections.add(state->constant)));
+    const ConstantPtr& initial = state->constant;
+    const uint32_t section =
+        parts.sections.add(is_long_run_of_zeros(*initial) ? zero_page() : initial);
+    tables.push_back(
+        fb::CreateStateDirect(parts.builder, state->name.c_str(), section, initial->byte_count()));
   }
   return parts.builder.CreateVector(tables);
 }

@@ -72,17 +72,20 @@ class GraphReader {
 
  private:
   ConstantPtr read(const stored::Constant& table) const {
-    require(table.section() < model_->section_count(), "a constant with no contents");
-    const format::Bytes bytes = model_->section(table.section());
-    Constant constant = {read_dtype(table.dtype()),
-                         copy_of<int64_t>(table.shape()),
-                         {model_, const_cast<std::byte*>(bytes.data())},
+    Constant constant = {read_dtype(table.dtype()), copy_of<int64_t>(table.shape()), nullptr,
                          table.name()->str()};
     int64_t needed = size_of(constant.dtype);
     for (const int64_t size : constant.shape) {
       require(size >= 0 && !__builtin_mul_overflow(needed, size, &needed), "an impossible shape");
     }
-    require(needed == bytes.size(), "a constant whose shape and contents disagree");
+    if (table.is_zero()) {
+      constant.storage = allocate_constant(constant.dtype, constant.shape)->storage;
+    } else {
+      require(table.section() < model_->section_count(), "a constant with no contents");
+      const format::Bytes bytes = model_->section(table.section());
+      require(needed == bytes.size(), "a constant whose shape and contents disagree");
+      constant.storage = {model_, const_cast<std::byte*>(bytes.data())};
+    }
     return std::make_shared<const Constant>(std::move(constant));
   }
 
@@ -147,7 +150,8 @@ class GraphReader {
     }
     if (const stored::Origin* origin = table.origin()) {
       node.origin = std::make_shared<const Origin>(
-          Origin{origin->node()->str(), origin->module_path()->str(), origin->source()->str()});
+          Origin{origin->node()->str(), origin->module_path()->str(), origin->source()->str(),
+                 flatbuffers::GetString(origin->op())});
     }
     return std::make_shared<const Node>(std::move(node));
   }

@@ -54,9 +54,10 @@ class GraphWriter {
   uint32_t index_of(const ConstantPtr& constant) {
     const auto [entry, is_new] = constant_indices_.try_emplace(constant.get(), constants_.size());
     if (is_new) {
+      const bool is_zero = is_long_run_of_zeros(*constant);
       constants_.push_back(stored::CreateConstantDirect(
           builder_, static_cast<uint8_t>(constant->dtype), &constant->shape,
-          sections_.add(constant), constant->name.c_str()));
+          is_zero ? 0 : sections_.add(constant), constant->name.c_str(), is_zero));
     }
     return entry->second;
   }
@@ -91,7 +92,8 @@ class GraphWriter {
     const auto node = builder_.CreateSharedString(origin->node);
     const auto module = builder_.CreateSharedString(origin->module);
     const auto source = builder_.CreateSharedString(origin->source);
-    return stored::CreateOrigin(builder_, node, module, source);
+    const auto op = builder_.CreateSharedString(origin->op);
+    return stored::CreateOrigin(builder_, node, module, source, op);
   }
 
   Offset<stored::Node> write(const Node& node, const Positions& positions) {

@@ -1,8 +1,15 @@
 #include "compiler/plan/sections.h"
 
+#include <cstring>
+
 #include "compiler/error.h"
 
 namespace ingot {
+namespace {
+
+constexpr int64_t kPageBytes = 4096;
+
+}  // namespace
 
 uint32_t Sections::append(format::Bytes bytes, std::shared_ptr<const void> owner) {
   contents_.push_back(bytes);
@@ -28,6 +35,17 @@ uint64_t Sections::checksum(uint32_t index) {
     checksums_.push_back(format::checksum(contents_.at(checksums_.size())));
   }
   return checksums_[index];
+}
+
+bool is_long_run_of_zeros(const Constant& constant) {
+  const size_t bytes = constant.byte_count();
+  return bytes > kPageBytes && constant.data()[0] == std::byte{0} &&
+         std::memcmp(constant.data(), constant.data() + 1, bytes - 1) == 0;
+}
+
+const ConstantPtr& zero_page() {
+  static const ConstantPtr kPage = allocate_constant(DType::kUInt8, {kPageBytes});
+  return kPage;
 }
 
 }  // namespace ingot

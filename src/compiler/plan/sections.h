@@ -30,4 +30,8 @@ class Sections {
   std::map<std::pair<const std::byte*, size_t>, uint32_t> indices_;
 };
 
+// A cache starts as gigabytes of zeros, which a file need not hold.
+bool is_long_run_of_zeros(const Constant& constant);
+const ConstantPtr& zero_page();
+
 }  // namespace ingot
