@@ -103,6 +103,14 @@ class Model {
     return method;
   }
 
+  // See ingot_model_self_check.
+  ingot_self_check self_check(double atol = -1) const {
+    ingot_self_check result = {};
+    result.struct_size = sizeof result;
+    check(ingot_model_self_check(raw(), atol, &result));
+    return result;
+  }
+
   ingot_model* raw() const { return handle_.get(); }
 
  private:
@@ -115,8 +123,9 @@ class Session {
  public:
   using Tensors = std::vector<Tensor>;
 
-  explicit Session(Model model, bool deferred_checks = false) : model_(std::move(model)) {
-    const ingot_session_options options = {sizeof options, deferred_checks ? 1 : 0};
+  explicit Session(Model model, bool deferred_checks = false, uint64_t memory_limit = 0)
+      : model_(std::move(model)) {
+    const ingot_session_options options = {sizeof options, deferred_checks ? 1 : 0, memory_limit};
     ingot_session* session = nullptr;
     check(ingot_session_create(model_.raw(), &options, &session));
     handle_.reset(session, ingot_session_release);
@@ -178,11 +187,23 @@ class Session {
     return steps;
   }
 
+  // Each of `calls` is a method's inputs. See ingot_session_warmup.
+  void warmup(size_t method, const std::vector<Tensors>& calls, void* stream = nullptr) {
+    const size_t count = model_.method(method).inputs.size();
+    inputs_.clear();
+    for (const Tensors& call : calls) {
+      if (call.size() != count) describe_outputs(method, call);  // which says what is missing
+      for (const Tensor& tensor : call) inputs_.push_back(tensor.raw());
+    }
+    check(ingot_session_warmup(raw(), method, inputs_.data(), count, calls.size(), stream));
+  }
+
   void reset() { check(ingot_session_reset(raw())); }
   void synchronize() { check(ingot_device_synchronize(raw())); }
 
   ingot_session_stats stats() const {
-    ingot_session_stats stats = {sizeof stats, 0, 0, 0};
+    ingot_session_stats stats = {};
+    stats.struct_size = sizeof stats;
     ingot_session_get_stats(raw(), &stats);
     return stats;
   }

@@ -103,11 +103,51 @@ INGOT_API ingot_status ingot_model_input_info(const ingot_model* model, size_t m
 INGOT_API ingot_status ingot_model_output_info(const ingot_model* model, size_t method,
                                                size_t index, ingot_tensor_info* info);
 
+typedef struct ingot_memory_info {
+  size_t struct_size;
+  uint64_t weight_bytes; /* that the method reads, as stored; shared by all sessions */
+  uint64_t state_bytes;  /* this and the next two are for each session */
+  uint64_t arena_bytes;
+  uint64_t output_bytes;
+  int32_t is_data_dependent; /* some sizes come from the data, and are counted at typical values */
+} ingot_memory_info;
+
+/* The memory that a call would need. It reads only the inputs' dtypes and shapes, and needs no
+ * engine, so the model may be loaded with the device "none". */
+INGOT_API ingot_status ingot_model_predict_memory(const ingot_model* model, size_t method,
+                                                  const ingot_tensor* inputs, size_t input_count,
+                                                  ingot_memory_info* info);
+
+/* ---- Test cases that a file carries ---- */
+
+INGOT_API size_t ingot_model_test_count(const ingot_model* model);
+/* Gives a case's method, and its inputs as read-only host tensors that are valid as long as the
+ * model. With `inputs` NULL it gives only the method. */
+INGOT_API ingot_status ingot_model_test_inputs(const ingot_model* model, size_t test,
+                                               size_t* method, ingot_tensor* inputs,
+                                               size_t input_count);
+
+typedef struct ingot_self_check {
+  size_t struct_size;
+  int32_t passed;
+  size_t test_count;
+  double absolute_error; /* the largest max|result - expected| of any output */
+  double relative_error; /* likewise, divided by max|expected| */
+  char failure[256];     /* names the first output that is wrong; empty if none is */
+} ingot_self_check;
+
+/* Runs the cases in order, in a session of its own. Every element must be within `atol` of what is
+ * expected; a negative `atol` applies the tolerance that the file stores. A wrong result is no
+ * error: read `passed`. A file with no cases is an error. */
+INGOT_API ingot_status ingot_model_self_check(ingot_model* model, double atol,
+                                              ingot_self_check* result);
+
 /* ---- Sessions ---- */
 
 typedef struct ingot_session_options {
   size_t struct_size;
   int32_t deferred_checks; /* GPU: report a bad index at the next call, rather than wait for it */
+  uint64_t memory_limit;   /* a call fails rather than take `session_bytes` past it; 0 for none */
 } ingot_session_options;
 
 INGOT_API ingot_status ingot_session_create(ingot_model* model,
@@ -130,6 +170,14 @@ INGOT_API ingot_status ingot_session_run(ingot_session* session, size_t method,
                                          const ingot_tensor* inputs, size_t input_count,
                                          ingot_tensor* outputs, size_t output_count, void* stream);
 
+/* Reserves memory and captures graphs for `call_count` calls, so that later calls with these shapes
+ * do neither. `inputs` holds `input_count` tensors for each call, on the host or on the device; one
+ * with `data` NULL stands for row-major zeros. The method does run, host operators included, but
+ * the inputs, the state and the counters are left as they were. */
+INGOT_API ingot_status ingot_session_warmup(ingot_session* session, size_t method,
+                                            const ingot_tensor* inputs, size_t input_count,
+                                            size_t call_count, void* stream);
+
 typedef struct ingot_step_time {
   const char* kernel;
   const char* label;  /* the operation and the tactic chosen for it */
@@ -148,9 +196,12 @@ INGOT_API ingot_status ingot_session_profile(ingot_session* session, size_t meth
 
 typedef struct ingot_session_stats {
   size_t struct_size;
-  uint64_t weight_bytes;  /* held for the model on its device, and shared by its sessions */
-  uint64_t session_bytes; /* arena, state and staging */
-  uint64_t hidden_copies; /* of tensors whose strides or alignment the plan could not take */
+  uint64_t weight_bytes;     /* held for the model on its device, and shared by its sessions */
+  uint64_t session_bytes;    /* arenas, state, staging and kernels' scratch */
+  uint64_t hidden_copies;    /* of tensors whose strides or alignment the plan could not take */
+  uint64_t allocations;      /* times that a call had to grow an arena or a staging buffer */
+  uint64_t synchronizations; /* times that a call waited for the GPU */
+  uint64_t graph_misses;     /* times that kernels ran without a CUDA graph that was ready */
 } ingot_session_stats;
 
 INGOT_API void ingot_session_get_stats(const ingot_session* session, ingot_session_stats* stats);

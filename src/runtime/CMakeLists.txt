@@ -1,4 +1,4 @@
-ingot_component(ingot_core RUNTIME *.cpp)
+ingot_component(ingot_core RUNTIME *.cpp optional/*.cpp)
 target_link_libraries(ingot_core PRIVATE ingot_schemas)
 if(INGOT_CUDA)
   set_source_files_properties(engines.cpp PROPERTIES COMPILE_DEFINITIONS INGOT_WITH_CUDA)

@@ -37,6 +37,13 @@ Status read_options(const Options* given, Options& options) {
   return {};
 }
 
+// Writes as much of a result as the caller's `struct_size` has room for.
+template <typename Result>
+void write_result(Result all, Result* given) {
+  all.struct_size = given->struct_size < sizeof all ? given->struct_size : sizeof all;
+  std::memcpy(given, &all, all.struct_size);
+}
+
 Status read_load_options(const ingot_load_options* given, ingot_load_options& options);
 
 }  // namespace ingot

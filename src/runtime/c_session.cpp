@@ -12,7 +12,8 @@ ingot_status ingot_session_create(ingot_model* model, const ingot_session_option
   ingot_session_options settings;
   INGOT_C_TRY(ingot::read_options(options, settings));
   ingot::SessionPtr created;
-  INGOT_C_TRY(ingot::Session::create(*from_c(model), settings.deferred_checks != 0, created));
+  INGOT_C_TRY(ingot::Session::create(*from_c(model), settings.deferred_checks != 0, created,
+                                     settings.memory_limit));
   *session = reinterpret_cast<ingot_session*>(created.release());
   return nullptr;
 }
@@ -58,9 +59,7 @@ ingot_status ingot_session_profile(ingot_session* session, size_t method,
 
 void ingot_session_get_stats(const ingot_session* session, ingot_session_stats* stats) {
   if (session == nullptr || stats == nullptr) return;
-  ingot_session_stats all = reinterpret_cast<const ingot::Session*>(session)->stats();
-  all.struct_size = std::min(stats->struct_size, sizeof all);
-  std::memcpy(stats, &all, all.struct_size);
+  ingot::write_result(reinterpret_cast<const ingot::Session*>(session)->stats(), stats);
 }
 
 ingot_status ingot_device_allocate(ingot_session* session, size_t bytes, void** memory) {

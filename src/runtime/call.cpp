@@ -70,6 +70,8 @@ Status Call::run_steps() {
       INGOT_TRY(check_entered(first, next));
       Frame frame = binding_.frame();
       frame.step_seconds = step_seconds_;
+      frame.own_bytes_limit = session_.memory_.spare_bytes();
+      frame.is_warm_up = session_.is_warming_up_;
       INGOT_TRY(executor_.run_region(frame, first, next));
       continue;
     }

@@ -44,6 +44,7 @@ class Call {
   Status attach_inputs();
   bool is_callers(uint32_t output) const;
   bool overlaps_an_input(const ingot_tensor& output) const;
+  Status check_apart(uint32_t output) const;
   Status attach_output(uint32_t index);
   Status hand_back();
   Status copy(TensorView from, TensorView to);

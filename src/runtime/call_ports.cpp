@@ -118,6 +118,24 @@ bool Call::overlaps_an_input(const ingot_tensor& output) const {
   return false;
 }
 
+// Compares a caller's buffer with the others whose shapes have been checked.
+Status Call::check_apart(uint32_t output) const {
+  const auto& ports = *binding_.plan().outputs();
+  const uint32_t stage = binding_.stage_of(ports.Get(output)->tensor());
+  for (uint32_t other = 0; other < ports.size(); ++other) {
+    const uint32_t other_stage = binding_.stage_of(ports.Get(other)->tensor());
+    const bool is_checked =
+        other_stage == stage
+            ? other < output
+            : binding_.is_entered(ports.Get(other)->tensor()) && other_stage < stage;
+    if (!is_checked || !is_callers(other) || !may_overlap(outputs_[output], outputs_[other]))
+      continue;
+    return fail(INGOT_BAD_INPUT, "output '%s': expected memory of its own, but it overlaps '%s'",
+                ports.Get(output)->name()->c_str(), ports.Get(other)->name()->c_str());
+  }
+  return {};
+}
+
 Status Call::attach_output(uint32_t index) {
   const fb::Port& port = *binding_.plan().outputs()->Get(index);
   const TensorView& view = binding_.tensor(port.tensor());
@@ -132,6 +150,7 @@ Status Call::attach_output(uint32_t index) {
     }
     INGOT_TRY(check_tensor("output", name, output));
     INGOT_TRY(check_writable("output", name, output));
+    INGOT_TRY(check_apart(index));
     if (can_use_in_place(output, view) && !overlaps_an_input(output)) {
       session_.output_addresses_[index] = output.data;
       return {};

@@ -21,9 +21,21 @@ struct Frame {
   // The plan's symbols. With `memory_epoch` they determine everything in the frame except the
   // addresses of inputs and outputs, which are aligned to kExternalAlignment.
   std::span<const int64_t> symbols;
-  uint64_t memory_epoch = 0;       // changes whenever the session moves an arena
-  double* step_seconds = nullptr;  // when profiling: add each step's time, by step index
+  uint64_t memory_epoch = 0;              // changes whenever the session moves an arena
+  double* step_seconds = nullptr;         // when profiling: add each step's time, by step index
+  uint64_t own_bytes_limit = UINT64_MAX;  // how far ExecutorStats::own_bytes may grow
+  bool is_warm_up = false;  // memory has stopped growing: prepare now what would make a replay fast
 };
+
+struct ExecutorStats {
+  uint64_t synchronizations = 0;  // waits for the device, within calls
+  uint64_t graph_misses = 0;      // regions that did not replay a graph that was ready
+  uint64_t own_bytes = 0;         // scratch that the executor holds, apart from what it allocated
+};
+
+inline Status over_memory_limit() {
+  return fail(INGOT_OUT_OF_MEMORY, "out of memory: the session's memory limit is too low for this");
+}
 
 // On a GPU. The session copies a caller's tensor that falls short.
 inline constexpr size_t kExternalAlignment = 16;
@@ -48,6 +60,8 @@ class Executor {
   virtual Status upload(const void* host, void* device, size_t bytes) = 0;
   virtual Status download(const void* device, void* host, size_t bytes) = 0;
   virtual Status synchronize() = 0;
+
+  virtual ExecutorStats stats() const { return {}; }
 };
 
 // A model's share of a device: weights and kernels, immutable once loaded.

@@ -12,28 +12,6 @@ namespace {
 
 using format::items;
 
-// Turns a second thread's call, or one from inside a host operator, into an error.
-class Claim {
- public:
-  explicit Claim(std::atomic<bool>& is_busy)
-      : is_busy_(is_busy), is_held_(!is_busy.exchange(true, std::memory_order_acquire)) {}
-  Claim(const Claim&) = delete;
-  Claim& operator=(const Claim&) = delete;
-  ~Claim() {
-    if (is_held_) is_busy_.store(false, std::memory_order_release);
-  }
-
-  Status status() const {
-    if (is_held_) return {};
-    return fail(INGOT_INVALID_ARGUMENT,
-                "the session is already in a call; give each thread a session of its own");
-  }
-
- private:
-  std::atomic<bool>& is_busy_;
-  bool is_held_;
-};
-
 // The most that any plan of an engine has.
 struct Needs {
   size_t stages = 0;
@@ -99,6 +77,12 @@ int64_t bytes_moved(const Binding& binding, const fb::Step& step) {
 
 }  // namespace
 
+Status Claim::status() const {
+  if (is_held_) return {};
+  return fail(INGOT_INVALID_ARGUMENT,
+              "the session is already in a call; give each thread a session of its own");
+}
+
 Status check_method(const Model& model, size_t method) {
   const size_t count = model.engine_table().methods()->size();
   if (method < count) return {};
@@ -106,7 +90,8 @@ Status check_method(const Model& model, size_t method) {
               method);
 }
 
-Status Session::create(Model& model, bool deferred_checks, SessionPtr& session) {
+Status Session::create(Model& model, bool deferred_checks, SessionPtr& session,
+                       uint64_t memory_limit) {
   if (model.engine() == nullptr) {
     return fail(INGOT_INVALID_ARGUMENT,
                 "the model can only be inspected and saved: it was built for targets that this "
@@ -117,6 +102,7 @@ Status Session::create(Model& model, bool deferred_checks, SessionPtr& session) 
   if (memory == nullptr)
     return fail(INGOT_OUT_OF_MEMORY, "out of memory: could not make a session");
   session.reset(new (memory) Session(model));
+  if (memory_limit != 0) session->memory_.set_limit(memory_limit);
   return session->prepare(deferred_checks);
 }
 
@@ -217,8 +203,14 @@ Status Session::profile(size_t method, Inputs inputs, void* stream, StepReport r
 }
 
 ingot_session_stats Session::stats() const {
-  return {sizeof(ingot_session_stats), model_->engine()->weight_bytes(), memory_.total_bytes(),
-          hidden_copies_};
+  const ExecutorStats device = executor_->stats();
+  return {sizeof(ingot_session_stats),
+          model_->engine()->weight_bytes(),
+          memory_.total_bytes() + device.own_bytes,
+          hidden_copies_ - uncounted_.hidden_copies,
+          memory_.allocations() - uncounted_.allocations,
+          device.synchronizations - uncounted_.synchronizations,
+          device.graph_misses - uncounted_.graph_misses};
 }
 
 }  // namespace ingot

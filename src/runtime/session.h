@@ -16,6 +16,24 @@ struct ReleaseSession {
 };
 using SessionPtr = std::unique_ptr<Session, ReleaseSession>;
 
+// Turns a second thread's call, or one from inside a host operator, into an error.
+class Claim {
+ public:
+  explicit Claim(std::atomic<bool>& is_busy)
+      : is_busy_(is_busy), is_held_(!is_busy.exchange(true, std::memory_order_acquire)) {}
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
+  ~Claim() {
+    if (is_held_) is_busy_.store(false, std::memory_order_release);
+  }
+
+  Status status() const;
+
+ private:
+  std::atomic<bool>& is_busy_;
+  bool is_held_;
+};
+
 // The functions are those of ingot/runtime.h.
 class Session {
  public:
@@ -23,7 +41,8 @@ class Session {
   using Outputs = std::span<ingot_tensor>;
   using StepReport = void (*)(void* user, const ingot_step_time*);
 
-  static Status create(Model& model, bool deferred_checks, SessionPtr& session);
+  static Status create(Model& model, bool deferred_checks, SessionPtr& session,
+                       uint64_t memory_limit = 0);
 
   Status reset();
   Status output_shapes(size_t method, Inputs inputs, Outputs outputs);
@@ -35,6 +54,7 @@ class Session {
 
  private:
   friend class Call;
+  friend class WarmUp;
   friend struct ReleaseSession;
 
   explicit Session(Model& model) : model_(model.share()) {}
@@ -48,7 +68,9 @@ class Session {
   SessionMemory memory_;
   Array<Binding> bindings_;  // by plan
   std::atomic<bool> is_busy_ = false;
+  bool is_warming_up_ = false;
   uint64_t hidden_copies_ = 0;
+  ingot_session_stats uncounted_ = {};  // what warming up has added to the counters
 
   // Room for a call to work in.
   Array<void*> input_addresses_;

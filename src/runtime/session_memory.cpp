@@ -34,7 +34,9 @@ Status SessionMemory::create(const Model& model, Executor& executor, size_t stag
   first_input_ = first_state_ + model.engine_table().states()->size();
   first_output_ = first_input_ + inputs;
   INGOT_TRY(buffers_.allocate(model.allocator(), first_output_ + outputs));
-  return reset_states();
+  INGOT_TRY(reset_states());
+  allocations_ = 0;
+  return {};
 }
 
 Status SessionMemory::reset_states() {
@@ -50,33 +52,33 @@ Status SessionMemory::reset_states() {
   return {};
 }
 
+Status SessionMemory::allocate(size_t bytes, DeviceBuffer& buffer) {
+  const uint64_t spare = spare_bytes();
+  if (bytes > spare || executor_->stats().own_bytes > spare - bytes) return over_memory_limit();
+  void* memory = nullptr;
+  INGOT_TRY(executor_->allocate(bytes, &memory));
+  buffer = {static_cast<std::byte*>(memory), bytes};
+  total_bytes_ += bytes;
+  ++allocations_;
+  return {};
+}
+
 Status SessionMemory::reserve(DeviceBuffer& buffer, size_t bytes) {
   if (buffer.data != nullptr && bytes <= buffer.capacity) return {};
-  // A size that creeps up, as a sequence's length does, should not allocate at every call.
-  const size_t roomy = buffer.capacity + buffer.capacity / 2;
+  // A size that creeps up, as a sequence's length does, should not allocate at every call. Under a
+  // limit, room to spare in one buffer could be what another lacks.
+  const size_t roomy = limit_ == UINT64_MAX ? buffer.capacity + buffer.capacity / 2 : 0;
   if (buffer.data != nullptr) executor_->release(buffer.data);
+  total_bytes_ -= buffer.capacity;
   buffer = {};
-
-  void* memory = nullptr;
-  size_t capacity = roomy;
-  if (roomy <= bytes || !executor_->allocate(roomy, &memory).ok()) {
-    capacity = bytes > kBufferAlignment ? bytes : kBufferAlignment;
-    INGOT_TRY(executor_->allocate(capacity, &memory));
-  }
-  buffer = {static_cast<std::byte*>(memory), capacity};
-  return {};
+  if (roomy > bytes && allocate(roomy, buffer).ok()) return {};
+  return allocate(bytes > kBufferAlignment ? bytes : kBufferAlignment, buffer);
 }
 
 Status SessionMemory::reserve_arena(uint32_t stage, size_t bytes) {
   if (bytes <= buffers_[stage].capacity) return {};
   ++epoch_;
   return reserve(buffers_[stage], bytes);
-}
-
-uint64_t SessionMemory::total_bytes() const {
-  uint64_t total = 0;
-  for (const DeviceBuffer& buffer : buffers_) total += buffer.capacity;
-  return total;
 }
 
 bool SessionMemory::is_in_an_output(const void* address) const {

@@ -24,12 +24,16 @@ class SessionMemory {
   Status create(const Model& model, Executor& executor, size_t stages, size_t inputs,
                 size_t outputs);
   Status reset_states();
+  // On the buffers and the executor's own memory together.
+  void set_limit(uint64_t bytes) { limit_ = bytes; }
 
   // Growing a buffer loses its contents.
   Status reserve(DeviceBuffer& buffer, size_t bytes);
   Status reserve_arena(uint32_t stage, size_t bytes);
   uint64_t epoch() const { return epoch_; }  // changes whenever an arena moves
-  uint64_t total_bytes() const;
+  uint64_t total_bytes() const { return total_bytes_; }
+  uint64_t spare_bytes() const { return limit_ - total_bytes_; }
+  uint64_t allocations() const { return allocations_; }
 
   const DeviceBuffer& arena(uint32_t stage) const { return buffers_[stage]; }
   const DeviceBuffer& state(uint32_t index) const { return buffers_[first_state_ + index]; }
@@ -39,6 +43,8 @@ class SessionMemory {
   bool is_in_an_output(const void* address) const;
 
  private:
+  Status allocate(size_t bytes, DeviceBuffer& buffer);
+
   const Model* model_ = nullptr;
   Executor* executor_ = nullptr;
   Array<DeviceBuffer> buffers_;  // arenas, states, inputs, outputs
@@ -46,6 +52,9 @@ class SessionMemory {
   size_t first_input_ = 0;
   size_t first_output_ = 0;
   uint64_t epoch_ = 0;
+  uint64_t limit_ = UINT64_MAX;
+  uint64_t total_bytes_ = 0;
+  uint64_t allocations_ = 0;  // since the states were made
 };
 
 }  // namespace ingot

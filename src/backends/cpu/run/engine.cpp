@@ -141,20 +141,48 @@ class CpuEngine final : public Engine {
   Array<Array<LoadedStep>> plans_;
 };
 
+// Counts the one block that a session's scratch holds, and keeps it within a limit.
+struct ScratchMeter {
+  const ingot_allocator& source;
+  uint64_t limit = UINT64_MAX;
+  size_t held = 0;
+  bool has_refused = false;
+  ingot_allocator allocator = {allocate, release, this};
+
+  static void* allocate(void* user, size_t bytes, size_t alignment) {
+    auto& self = *static_cast<ScratchMeter*>(user);
+    self.has_refused = bytes > self.limit;
+    if (self.has_refused) return nullptr;
+    void* memory = self.source.allocate(self.source.user, bytes, alignment);
+    self.held = memory != nullptr ? bytes : 0;
+    return memory;
+  }
+
+  static void release(void* user, void* memory) {
+    auto& self = *static_cast<ScratchMeter*>(user);
+    self.source.release(self.source.user, memory);
+    self.held = 0;
+  }
+};
+
 class CpuExecutor final : public Executor {
  public:
   explicit CpuExecutor(const CpuEngine& engine)
-      : engine_(engine), scratch_(engine.allocator(), engine.pool().thread_count()) {}
+      : engine_(engine),
+        meter_{engine.allocator()},
+        scratch_(meter_.allocator, engine.pool().thread_count()) {}
 
   Status begin_call(void* /*stream*/) override { return {}; }
   Status end_call() override { return {}; }
 
   Status run_region(const Frame& frame, uint32_t first_step, uint32_t end_step) override {
+    meter_.limit = frame.own_bytes_limit;
     for (uint32_t index = first_step; index < end_step; ++index) {
       const LoadedStep& step = engine_.step(frame.plan, index);
       const int64_t start = frame.step_seconds != nullptr ? nanoseconds_now() : 0;
       if (const Status status = run_step(step, frame); !status.ok()) {
-        return failure_in(step, status);
+        if (!std::exchange(meter_.has_refused, false)) return failure_in(step, status);
+        return failure_in(step, over_memory_limit());
       }
       if (frame.step_seconds != nullptr) {
         frame.step_seconds[index] += 1e-9 * static_cast<double>(nanoseconds_now() - start);
@@ -187,6 +215,8 @@ class CpuExecutor final : public Executor {
 
   Status synchronize() override { return {}; }
 
+  ExecutorStats stats() const override { return {.own_bytes = meter_.held}; }
+
  private:
   // The error word costs nothing to read here, so a call stops at the step that sets it.
   Status run_step(const LoadedStep& step, const Frame& frame) {
@@ -206,6 +236,7 @@ class CpuExecutor final : public Executor {
   }
 
   const CpuEngine& engine_;
+  ScratchMeter meter_;
   Scratch scratch_;
 };
 
