@@ -1,14 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
 project(ingot VERSION 0.1.0 LANGUAGES C CXX)
 
-option(INGOT_CUDA "Build the NVIDIA back end, if the CUDA headers are found" ON)
-option(INGOT_TESTS "Build the C++ tests" OFF)
-set(INGOT_LIBTORCH "" CACHE PATH "A libtorch folder, to build the libtorch integration against")
-
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 
+include(cmake/Options.cmake)
 include(cmake/Components.cmake)
 include(cmake/Dependencies.cmake)
 

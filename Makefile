@@ -1,12 +1,15 @@
 # Each target first installs what it lacks. docs/building.md says more.
 
-VENV ?= .venv
-JOBS ?= $(shell nproc)
+VENV ?= $(or $(VIRTUAL_ENV),$(CONDA_PREFIX),.venv)
+JOBS ?= $(shell nproc 2>/dev/null || sysctl -n hw.ncpu)
 BENCH_FLAGS ?=
+CMAKE_FLAGS ?=
 
 BIN := $(abspath $(VENV))/bin
 PYTHON := "$(BIN)/python"
-export PATH := $(BIN):$(PATH)
+SETUP := VENV="$(VENV)" scripts/setup.sh
+export PATH := $(BIN):$(CURDIR)/.tools/bin:$(PATH)
+export CMAKE_PREFIX_PATH := $(CURDIR)/.tools:$(abspath $(VENV)):$(CMAKE_PREFIX_PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 INSTALLED := $(VENV)/.ingot-installed
@@ -17,19 +20,71 @@ PYTEST := INGOT_LIBRARY="$(abspath build)/lib/libingot_compiler.so" OMP_NUM_THRE
 	$(PYTHON) -m pytest -q -rs --numprocesses $(JOBS) --maxprocesses 8
 CTEST := GTEST_BRIEF=1 ctest --test-dir build --verbose --parallel $(JOBS)
 
-.PHONY: help setup install build demo test test-gpu lint format bench clean
+# Builds the preset that has the target's name, and installs it in dist/.
+define build-preset
+	cmake --preset $@ $(1) $(CMAKE_FLAGS)
+	cmake --build --preset $@
+	cmake --install build-$@ --prefix dist/$@ --strip >/dev/null
+	@echo "The output is in dist/$@/: use it with -DCMAKE_PREFIX_PATH=$(CURDIR)/dist/$@"
+endef
+
+.PHONY: $(shell sed -n 's/^\([a-z0-9-]*\):.*/\1/p' Makefile)
 .NOTPARALLEL:
 
-help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
+##@ First steps
+
+help: ## List these routes
+	@awk -F ':.*## ' '/^##@/ { printf "\n%s\n", substr($$0, 5) } \
+		/^[a-z0-9 -]+:.*## / { printf "  make %-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+doctor: ## Check the tools and libraries, and say how to fix each problem
+	@VENV="$(VENV)" scripts/doctor.sh
+
+setup: ## Install what the package needs to build; the other routes do so themselves
+	@$(SETUP) build ccache python
 
 demo: install ## Compile a pretrained ResNet-50 and classify a photo
 	$(PYTHON) examples/demo.py
 
-install: $(INSTALLED) ## Put the Python package and the ingot program in .venv/
-	@echo "The package and the program are in $(VENV): . $(VENV)/bin/activate"
+##@ The package
+
+install: $(INSTALLED) ## Put the Python package and the ingot program in the environment
+	@echo "The package and the program are in $(VENV): activate it, or run $(BIN)/ingot"
+
+wheel: setup ## Make a manylinux_2_28 wheel, an sdist and a runtime tarball
+	scripts/release.sh
+
+##@ Runners
+
+whisper-metal: ## Not supported
+	@echo "Ingot has no Metal, Core ML or DLA back end. Use the CPU: make whisper-cpu" >&2
+	@exit 1
+
+##@ The C and C++ libraries, with no Python
+
+release: setup-build ## The compiler, the runners, the runtime and the program
+	$(build-preset)
+
+runtime: setup-build ## The CPU runtime alone
+	$(build-preset)
+
+smallest: setup-build ## A static runtime with only the kernels of MODELS="a.ingot b.ingot"
+	$(call build-preset,$(SELECTED))
+
+##@ Cross builds
+
+arm64: setup-build ## The runtime for Arm64 Linux
+	@$(SETUP) arm64
+	$(call build-preset,$(SELECTED))
+
+cortex-m: setup-build ## The runtime for a bare Cortex-M; takes MODELS too
+	@$(SETUP) cortex-m
+	$(call build-preset,$(SELECTED))
+
+##@ Working on Ingot
 
 test: build install ## Run the C++ and Python tests; those that need a GPU are skipped without one
+	@$(SETUP) arm64 cortex-m java
 	$(CTEST)
 	$(PYTEST)
 
@@ -38,7 +93,7 @@ test-gpu: build install ## Run the tests on the GPU, and fail if there is none
 	$(CTEST)
 	$(PYTEST) --device cuda
 
-lint: build ## Run clang-format, ruff, mypy, and clang-tidy on what has changed
+lint: build setup-lint ## Run clang-format, ruff, mypy, and clang-tidy on what has changed
 	@echo clang-format --dry-run --Werror ...
 	@clang-format --dry-run --Werror $(NATIVE_SOURCES)
 	ruff check
@@ -46,23 +101,32 @@ lint: build ## Run clang-format, ruff, mypy, and clang-tidy on what has changed
 	mypy
 	$(PYTHON) scripts/tidy.py --jobs $(JOBS)
 
-format: setup ## Format all the code
+format: setup setup-lint ## Format all the code
 	@clang-format -i $(NATIVE_SOURCES)
 	ruff format
 
-bench: install ## Time Ingot beside its peers; BENCH_FLAGS="--device cuda" for the GPU
+bench: install setup-test ## Time Ingot beside its peers; BENCH_FLAGS="--device cuda" for the GPU
 	$(PYTHON) benchmarks/run.py $(BENCH_FLAGS)
 
-build: setup ## Build the libraries, the program and the C++ tests in build/
+build: setup setup-test ## Build the libraries, the program and the C++ tests in build/
 	@test -f build/build.ninja || cmake -S . -B build -G Ninja -DINGOT_TESTS=ON \
 		-DINGOT_LIBTORCH="$$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])')/torch"
 	cmake --build build
+	@echo "The libraries are in build/lib, and the program and the tests in build/bin"
 
-clean: ## Remove what was built, but not .venv/
-	rm -rf build build-wheel $(INSTALLED)
+clean: ## Remove what was built, but not the environment
+	rm -rf build build-*/ $(INSTALLED)
 
-setup:
-	@scripts/setup.sh "$(VENV)"
+SELECTED = -DINGOT_MODELS="$(subst $() ,;,$(abspath $(MODELS)))"
+
+setup-build:
+	@$(SETUP) build ccache
+
+setup-test:
+	@$(SETUP) test
+
+setup-lint:
+	@$(SETUP) lint
 
 # pip would call the compiler g++, and then share nothing with build/ through ccache.
 $(INSTALLED): $(PACKAGE_SOURCES) | setup

@@ -5,8 +5,11 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(NOT DEFINED CMAKE_POSITION_INDEPENDENT_CODE)
+  set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+endif()
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
@@ -23,16 +26,33 @@ target_include_directories(ingot_settings INTERFACE
 target_compile_options(ingot_settings INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
   -ffunction-sections -fdata-sections)
+if(INGOT_ONLY_ISA)
+  string(TOUPPER INGOT_ONLY_${INGOT_ONLY_ISA} only_isa)
+  target_compile_definitions(ingot_settings INTERFACE ${only_isa})
+endif()
+if(INGOT_BARE_METAL)
+  target_compile_definitions(ingot_settings INTERFACE INGOT_BARE_METAL)
+endif()
+
+if(APPLE)
+  set(INGOT_DROP_UNUSED LINKER:-dead_strip)
+else()
+  set(INGOT_DROP_UNUSED LINKER:--gc-sections)
+endif()
 
 # ingot_component(<name> RUNTIME|COMPILER|RUNNER <glob>...)
 #
 # A RUNTIME component has no exceptions or RTTI and goes into both libraries. A COMPILER component
 # goes into the full library only; its speed hardly matters, so it is optimised for build time. A
-# RUNNER component stands on the runtime's public interface alone.
+# RUNNER component stands on the runtime's public interface alone. A component whose kind is turned
+# off is left out of the build. On bare metal, bare/x.cpp takes the place of x.cpp.
 function(ingot_component name kind)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
   if(NOT sources)
     return()
+  endif()
+  if(INGOT_BARE_METAL)
+    ingot_use_bare_twins(sources)
   endif()
   add_library(${name} OBJECT ${sources})
   target_link_libraries(${name} PRIVATE ingot_settings)
@@ -45,5 +65,22 @@ function(ingot_component name kind)
     target_compile_options(${name} PRIVATE -fno-rtti $<$<CONFIG:Release>:-O1>)
     target_link_libraries(${name} PRIVATE ingot_fmt)
   endif()
-  set_property(GLOBAL APPEND PROPERTY INGOT_${kind}_COMPONENTS ${name})
+  if((kind STREQUAL "COMPILER" AND NOT INGOT_COMPILER) OR
+     (kind STREQUAL "RUNNER" AND NOT INGOT_RUNNERS))
+    set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+  else()
+    set_property(GLOBAL APPEND PROPERTY INGOT_${kind}_COMPONENTS ${name})
+  endif()
+endfunction()
+
+function(ingot_use_bare_twins list)
+  set(chosen "")
+  foreach(source IN LISTS ${list})
+    string(REGEX REPLACE "/([^/]+)$" "/bare/\\1" twin ${source})
+    if(EXISTS ${twin})
+      set(source ${twin})
+    endif()
+    list(APPEND chosen ${source})
+  endforeach()
+  set(${list} ${chosen} PARENT_SCOPE)
 endfunction()

@@ -1,36 +1,108 @@
-# The two libraries: the lean runtime, and the full one that also compiles.
+# The libraries: the lean runtime, the runtime with the runners, and the full one that also
+# compiles. Each holds those before it, so a program links just one.
 
 get_property(runtime_components GLOBAL PROPERTY INGOT_RUNTIME_COMPONENTS)
 get_property(compiler_components GLOBAL PROPERTY INGOT_COMPILER_COMPONENTS)
 get_property(runner_components GLOBAL PROPERTY INGOT_RUNNER_COMPONENTS)
-list(APPEND compiler_components ${runner_components})
 
-add_library(ingot_runtime SHARED ${PROJECT_SOURCE_DIR}/src/runtime/lean/no_rebuild.cpp)
-target_link_libraries(ingot_runtime PRIVATE ingot_settings ${runtime_components})
+# Gives the third-party archives that `items` link, however indirectly.
+function(ingot_archives_behind result items)
+  set(archives "")
+  while(items)
+    list(POP_FRONT items item)
+    if(item MATCHES "\\.a$")
+      list(APPEND archives ${item})
+    elseif(TARGET ${item})
+      foreach(property IN ITEMS TYPE IMPORTED LINK_LIBRARIES INTERFACE_LINK_LIBRARIES)
+        get_property(its_${property} TARGET ${item} PROPERTY ${property})
+      endforeach()
+      list(APPEND items ${its_LINK_LIBRARIES} ${its_INTERFACE_LINK_LIBRARIES})
+      if(its_IMPORTED AND NOT its_TYPE STREQUAL INTERFACE_LIBRARY)
+        get_property(location TARGET ${item} PROPERTY LOCATION)
+        list(APPEND items ${location})
+      elseif(its_TYPE STREQUAL STATIC_LIBRARY)
+        list(APPEND archives ${CMAKE_ARCHIVE_OUTPUT_DIRECTORY}/lib${item}.a)
+      endif()
+    endif()
+  endwhile()
+  list(REMOVE_DUPLICATES archives)
+  set(${result} ${archives} PARENT_SCOPE)
+endfunction()
 
-add_library(ingot_compiler SHARED)
-target_link_libraries(ingot_compiler PRIVATE ${runtime_components} ${compiler_components})
-
-# The full library with its internals in reach, for the program and the tests.
-add_library(ingot_internals STATIC EXCLUDE_FROM_ALL)
-target_link_libraries(ingot_internals PRIVATE ${runtime_components} ${compiler_components})
-target_link_libraries(ingot_internals INTERFACE ingot_settings ingot_fmt)
-
-foreach(library IN ITEMS ingot_runtime ingot_compiler ingot_internals)
-  target_link_libraries(${library} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-endforeach()
-
-set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
-foreach(name IN ITEMS runtime compiler)
-  add_library(ingot::${name} ALIAS ingot_${name})
-  set_target_properties(ingot_${name} PROPERTIES EXPORT_NAME ${name} LINK_DEPENDS ${exports})
-  # A wheel cannot hold the symbolic links that go with a numbered name.
-  if(NOT SKBUILD)
-    set_target_properties(ingot_${name} PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+function(ingot_shared_library name)
+  set(target ingot_${name})
+  add_library(${target} SHARED)
+  target_link_libraries(${target} PRIVATE ${ARGN} ${INGOT_SYSTEM_LIBRARIES})
+  target_link_options(${target} PRIVATE ${INGOT_DROP_UNUSED})
+  # Neither a wheel nor an Android package can hold the links that go with a numbered name.
+  if(NOT SKBUILD AND NOT ANDROID)
+    set_target_properties(${target} PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
   endif()
-  target_compile_features(ingot_${name} INTERFACE cxx_std_17)
-  target_include_directories(ingot_${name} INTERFACE
-    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  target_link_options(ingot_${name} PRIVATE
-    LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:--no-undefined)
-endforeach()
+  if(APPLE)
+    target_link_options(${target} PRIVATE LINKER:-exported_symbol,_ingot_*)
+    return()
+  endif()
+  set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports} INSTALL_RPATH "$ORIGIN")
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports})
+  if(NOT INGOT_SANITIZE)
+    target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  endif()
+endfunction()
+
+# The third-party archives are installed with it, as the property INGOT_ARCHIVES lists them.
+function(ingot_static_library name)
+  set(target ingot_${name}_static)
+  add_library(${target} STATIC)
+  foreach(component IN LISTS ARGN)
+    target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:${component}>)
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:${component}>)
+  endforeach()
+  target_link_libraries(${target} INTERFACE ${INGOT_SYSTEM_LIBRARIES})
+  target_link_options(${target} INTERFACE ${INGOT_DROP_UNUSED})
+  ingot_archives_behind(archives "${ARGN}")
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ingot_${name} INGOT_ARCHIVES "${archives}")
+endfunction()
+
+# Makes ingot::<name> and ingot::<name>_static. In a build with no shared libraries, both names
+# mean the static one.
+function(ingot_library name)
+  set(forms "")
+  if(INGOT_STATIC)
+    ingot_static_library(${name} ${ARGN})
+    list(APPEND forms ${name}_static)
+  endif()
+  if(INGOT_SHARED)
+    ingot_shared_library(${name} ${ARGN})
+    list(APPEND forms ${name})
+  else()
+    add_library(ingot::${name} ALIAS ingot_${name}_static)
+  endif()
+  foreach(form IN LISTS forms)
+    add_library(ingot::${form} ALIAS ingot_${form})
+    set_target_properties(ingot_${form} PROPERTIES EXPORT_NAME ${form})
+    target_include_directories(ingot_${form} INTERFACE
+      $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+    target_compile_features(ingot_${form} INTERFACE cxx_std_17)
+  endforeach()
+  set_property(GLOBAL APPEND PROPERTY INGOT_LIBRARIES ${name})
+endfunction()
+
+# These stand in for the compiler. The lists are read, so they join only libraries that name them.
+ingot_component(ingot_lean RUNTIME runtime/lean/*.cpp)
+ingot_library(runtime ingot_lean ${runtime_components})
+
+if(runner_components)
+  ingot_component(ingot_lean_fmt RUNNER compiler/fmt.cpp)
+  ingot_library(runners ingot_lean ingot_lean_fmt ${runtime_components} ${runner_components})
+endif()
+
+if(INGOT_COMPILER)
+  set(all_components ${runtime_components} ${compiler_components} ${runner_components})
+  ingot_library(compiler ${all_components})
+
+  # The full library with its internals in reach, for the program and the tests.
+  add_library(ingot_internals STATIC EXCLUDE_FROM_ALL)
+  target_link_libraries(ingot_internals PRIVATE ${all_components} ${INGOT_SYSTEM_LIBRARIES})
+  target_link_libraries(ingot_internals INTERFACE ingot_settings ingot_fmt)
+endif()

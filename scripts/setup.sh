@@ -1,57 +1,121 @@
 #!/usr/bin/env bash
-# Installs whatever is missing for building and testing Ingot, saying what first.
-# Usage: scripts/setup.sh VENV
+# Installs whatever the given groups lack, saying what first. A second run changes nothing.
+# Usage: [VENV=folder] scripts/setup.sh GROUP...   (the groups are those of needs.txt)
 set -euo pipefail
-venv=$1
-requirements=$(dirname "$0")/requirements.txt
+source "$(dirname "$0")/needs.sh"
+groups=" $* "
 
-packages=(
-  g++ binutils cmake ninja-build ccache git ca-certificates clang-format clang-tidy
-  python3 python3-venv python3-dev
-  flatbuffers-compiler libflatbuffers-dev libhwy-dev nlohmann-json3-dev libcli11-dev libfmt-dev
-  libxxhash-dev zlib1g-dev libstb-dev libgtest-dev libgmock-dev
-)
+stop() {
+  printf '%s\n' "$@" >&2
+  exit 1
+}
+
+can_use_apt() {
+  has_program apt-get || return 1
+  [[ $(id -u) == 0 ]] && return
+  has_program sudo && { sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; }; }
+}
+
+install_with_apt() {
+  local as_root=env
+  [[ $(id -u) == 0 ]] || as_root=sudo
+  echo "Installing with apt: $*"
+  $as_root apt-get update -qq
+  $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
+}
+
+install_from_conda_forge() {
+  local verb=create
+  [[ -d $tools/conda-meta ]] && verb=install
+  echo "Installing from conda-forge into $tools: $*"
+  "$(find_conda)" $verb --yes --quiet --prefix "$tools" --override-channels -c conda-forge "$@"
+}
 
 install_system_packages() {
-  if ! command -v dpkg-query >/dev/null; then
-    echo "This is not Debian or Ubuntu: going on with the tools at hand (see docs/building.md)."
-    return
-  fi
-  local package missing=() as_root=()
-  for package in "${packages[@]}"; do
-    [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
-      missing+=("$package")
-  done
-  ((${#missing[@]} > 0)) || return 0
+  local name debian conda for_apt="" for_conda="" only_apt=""
+  while IFS='|' read -r name debian conda; do
+    for_apt+=" $debian"
+    for_conda+=${conda:+ $conda}
+    # CMake fetches a library that is missing.
+    [[ -n $conda || $name == *.h ]] || only_apt+=" $debian"
+  done < <(list_missing "$@")
+  [[ -n $for_apt ]] || return 0
 
-  if ((EUID != 0)); then
-    if ! command -v sudo >/dev/null; then
-      echo "Packages are missing. As root, run: apt-get install ${missing[*]}" >&2
-      exit 1
-    fi
-    as_root=(sudo)
+  # shellcheck disable=SC2086
+  if can_use_apt; then
+    install_with_apt $for_apt
+  elif [[ -z $for_conda$only_apt ]]; then
+    return
+  elif [[ -z $only_apt ]] && find_conda >/dev/null; then
+    install_from_conda_forge $for_conda
+  else
+    stop "Packages are missing. As root, run this, or its like on your system:" \
+      "  apt-get install$for_apt" \
+      "Without root, install micromamba and run make again: all but the cross toolchains then" \
+      "come from conda-forge."
   fi
-  echo "Installing with apt: ${missing[*]}"
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# The environment is ours to change if we made it. Any other is the user's.
+ours=$environment/.ingot-requirements
+
+make_environment() {
+  [[ -x $environment/bin/python ]] && return
+  echo "Making the Python environment $environment"
+  python3 -m venv "$environment"
+  touch "$ours"
+}
+
+pip_install() {
+  local python=$environment/bin/python
+  "$python" -m pip --version >/dev/null 2>&1 || "$python" -m ensurepip >/dev/null
+  "$python" -m pip install --quiet "$@"
+}
+
+update_cmake() {
+  is_older "$(version_of cmake --version)" $least_cmake || return 0
+  echo "CMake is older than $least_cmake: installing a newer one into $environment"
+  install_system_packages python
+  make_environment
+  pip_install "cmake>=$least_cmake"
+  hash -r
+}
+
+# uv is many times faster than pip, but does not read pip's settings for a mirror or a proxy.
+install_quickly() {
+  has_program uv || pip_install "$(grep '^uv==' "$root/scripts/requirements-demo.txt")"
+  SSL_CERT_FILE=${SSL_CERT_FILE:-${PIP_CERT:-/etc/ssl/certs/ca-certificates.crt}} \
+    UV_HTTP_TIMEOUT=${UV_HTTP_TIMEOUT:-300} \
+    uv pip install --quiet --python "$environment/bin/python" "$@" || pip_install "$@"
+}
+
+list_installed() {
+  "$environment/bin/python" -c 'import importlib.metadata as m
+for name in {d.name for d in m.distributions()} - {"torch-ingot", "torch_ingot", None}:
+    print(f"{name}=={m.version(name)}")'
 }
 
 install_python_packages() {
-  local record=$venv/.ingot-requirements
+  local requirements=$root/scripts/$1 record=$environment/.ingot-$1
+  make_environment
   cmp -s "$requirements" "$record" && return
-  echo "Installing into $venv, about 6 GB with PyTorch's CUDA libraries:"
+  echo "Installing into $environment$2:"
   grep -v '^#' "$requirements" | xargs | fold -s -w 98 | sed 's/^/  /'
-  [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
-
-  # uv is many times faster than pip, but does not read pip's settings for a mirror or a proxy.
-  "$venv/bin/python" -m pip install --quiet "$(grep '^uv==' "$requirements")"
-  SSL_CERT_FILE=${SSL_CERT_FILE:-${PIP_CERT:-/etc/ssl/certs/ca-certificates.crt}} \
-    UV_HTTP_TIMEOUT=${UV_HTTP_TIMEOUT:-300} \
-    "$venv/bin/uv" pip install --quiet --python "$venv/bin/python" -r "$requirements" ||
-    "$venv/bin/python" -m pip install -r "$requirements"
+  # The pinned releases need Python 3.11.
+  if [[ -e $ours ]] && ! is_older "$(version_of python3 --version)" 3.11; then
+    install_quickly -r "$requirements" -c "$root/scripts/requirements-demo.txt"
+  else
+    echo "What it has stays as it is, so the versions may differ from these."
+    list_installed >"$record.kept"
+    sed 's/==.*//' "$requirements" >"$record.wanted"
+    install_quickly -r "$record.wanted" -c "$record.kept"
+    rm "$record.kept" "$record.wanted"
+  fi
   cp "$requirements" "$record"
 }
 
-install_system_packages
-install_python_packages
+install_system_packages "$@"
+[[ $groups != *" build "* ]] || update_cmake
+[[ $groups != *" python "* ]] ||
+  install_python_packages requirements-demo.txt ", about 6 GB with PyTorch's CUDA libraries"
+[[ $groups != *" test "* && $groups != *" lint "* ]] || install_python_packages requirements.txt ""

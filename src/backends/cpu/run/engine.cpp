@@ -3,21 +3,13 @@
 #include <cstring>
 
 #include "backends/cpu/run/clock.h"
-#include "backends/cpu/run/kernel_list.h"
+#include "backends/cpu/run/kernel_table.h"
 #include "backends/cpu/run/kernels/elementwise.h"
 #include "backends/cpu/run/memory.h"
 #include "runtime/device.h"
 
 namespace ingot::cpu {
 namespace {
-
-KernelFactory find_factory(const char* kernel) {
-#define INGOT_MATCH(name) \
-  if (std::strcmp(kernel, #name) == 0) return make_##name;
-  INGOT_CPU_KERNELS(INGOT_MATCH)
-#undef INGOT_MATCH
-  return nullptr;
-}
 
 struct LoadedStep {
   Owned<Kernel> kernel;
@@ -101,10 +93,8 @@ class CpuEngine final : public Engine {
       for (const TensorId tensor : tensors) loaded.is_static &= setup.plan.is_static(tensor);
     }
 
-    const KernelFactory factory = find_factory(setup.step.kernel());
-    if (factory == nullptr) {
-      return fail(INGOT_NO_ENGINE, "this runtime has no CPU kernel '%s'", setup.step.kernel());
-    }
+    KernelFactory factory = nullptr;
+    INGOT_TRY(find_factory(setup.step.kernel(), factory));
     weights_.packed_inputs = 0;
     INGOT_TRY(factory(setup, loaded.kernel));
     // A dynamic step's typical sizes are only hints, which need not agree with each other.

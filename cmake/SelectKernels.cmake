@@ -1,0 +1,41 @@
+# A selective build: tells the table of CPU kernels which of them to name.
+
+function(ingot_kernels_of_models result)
+  find_program(INGOT_PROGRAM ingot HINTS ${PROJECT_SOURCE_DIR}/.venv/bin NO_CMAKE_FIND_ROOT_PATH)
+  if(NOT INGOT_PROGRAM)
+    message(FATAL_ERROR "INGOT_MODELS needs the ingot program to read the files: run `make install`, "
+                        "or give its path as -DINGOT_PROGRAM=")
+  endif()
+  set(models "")
+  foreach(model IN LISTS INGOT_MODELS)
+    cmake_path(ABSOLUTE_PATH model BASE_DIRECTORY ${CMAKE_SOURCE_DIR})
+    list(APPEND models ${model})
+  endforeach()
+  execute_process(COMMAND ${INGOT_PROGRAM} kernels ${models}
+    OUTPUT_VARIABLE lines ERROR_VARIABLE error RESULT_VARIABLE status)
+  if(NOT status EQUAL 0)
+    message(FATAL_ERROR "INGOT_MODELS: ${error}")
+  endif()
+  # A file that is compiled again may use other kernels.
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${models})
+  string(REGEX MATCHALL "[^\n]+" kernels "${lines}")
+  set(${result} ${kernels} PARENT_SCOPE)
+endfunction()
+
+function(ingot_select_kernels table)
+  if(NOT INGOT_QUANTIZED)
+    set_property(SOURCE ${table} APPEND PROPERTY COMPILE_DEFINITIONS INGOT_WITHOUT_QUANTIZED)
+  endif()
+  if(NOT INGOT_MODELS AND NOT INGOT_KERNELS)
+    return()
+  endif()
+  set(kernels "")
+  if(INGOT_MODELS)
+    ingot_kernels_of_models(kernels)
+  endif()
+  list(APPEND kernels ${INGOT_KERNELS})
+  list(JOIN kernels " " names)
+  message(STATUS "Linking only these CPU kernels: ${names}")
+  set_property(SOURCE ${table} APPEND PROPERTY COMPILE_DEFINITIONS
+    "INGOT_SELECTED_KERNELS=\" ${names} \"")
+endfunction()
