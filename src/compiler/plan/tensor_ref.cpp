@@ -104,7 +104,7 @@ std::optional<Size> TensorRef::row_pitch(const Ints& order) const {
   const Size& width = shape[axes.back()];
   if (element_count(shape) == 0) return width;
   if (width != 1 && strides[axes.back()] != 1) return std::nullopt;
-  const std::vector<Run> runs = runs_of(*this, std::span(axes).first(axes.size() - 1));
+  const std::vector<Run> runs = runs_of(*this, Ints(axes.begin(), axes.end() - 1));
   if (runs.size() > 1) return std::nullopt;
   return runs.empty() ? width : runs[0].stride;
 }
