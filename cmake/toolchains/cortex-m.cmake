@@ -12,3 +12,8 @@ set(CMAKE_C_FLAGS_INIT "-mthumb ${CORTEX_M_FLAGS}")
 # the same either way.
 set(CMAKE_CXX_FLAGS_INIT "${CMAKE_C_FLAGS_INIT} -fno-threadsafe-statics -Wno-psabi \
   -U__INT32_TYPE__ -D__INT32_TYPE__=int -U__UINT32_TYPE__ -D__UINT32_TYPE__=unsigned")
+# The kernels need four lanes, which Highway emulates. It holds that back from GCC before 12.3 for a
+# bug in the vectoriser, which is turned off here.
+string(APPEND CMAKE_CXX_FLAGS_INIT " -DHWY_BROKEN_EMU128=0 -fno-tree-vectorize")
+# Debian's newlib has no PRId64 without this.
+string(APPEND CMAKE_CXX_FLAGS_INIT " -D__int64_t_defined=1")

@@ -38,10 +38,24 @@ bool are_sound(const flatbuffers::Vector<flatbuffers::Offset<fb::Attribute>>* at
   return true;
 }
 
+// kScalarFnInfo without the names, which with their relocations would be 6% of the runtime core.
+struct Signature {
+  uint8_t arity;
+  ScalarDomain domain;
+  bool gives_bool;
+};
+
+constexpr Signature kSignatures[] = {
+#define INGOT_SIGNATURE(enumerator, name, arity, domain, gives_bool) \
+  {arity, ScalarDomain::domain, gives_bool},
+    INGOT_SCALAR_FUNCTIONS(INGOT_SIGNATURE)
+#undef INGOT_SIGNATURE
+};
+
 bool is_well_typed(const ScalarInstr& instr, std::span<const ScalarInstr> earlier) {
-  if (static_cast<size_t>(instr.fn) >= std::size(kScalarFnInfo)) return false;
+  if (static_cast<size_t>(instr.fn) >= std::size(kSignatures)) return false;
   if (static_cast<int>(instr.dtype) >= kDTypeCount) return false;
-  const ScalarFnInfo& info = info_of(instr.fn);
+  const Signature& info = kSignatures[static_cast<size_t>(instr.fn)];
   for (int i = 0; i < info.arity; ++i) {
     if (instr.operands[i] >= earlier.size()) return false;
   }

@@ -1,14 +1,12 @@
 // Call: the plan's interpreter.
 #include "runtime/call.h"
 
-#include <chrono>
-
+#include "base/clock.h"
 #include "format/metadata.h"
 
 namespace ingot {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using format::items;
 
 }  // namespace
@@ -76,11 +74,11 @@ Status Call::run_steps() {
       continue;
     }
     INGOT_TRY(check_entered(first, ++next));
-    const Clock::time_point start = step_seconds_ != nullptr ? Clock::now() : Clock::time_point();
+    const int64_t start = step_seconds_ != nullptr ? nanoseconds_now() : 0;
     INGOT_TRY(run_own_step(*steps.Get(first), next));
     if (step_seconds_ != nullptr) {
       INGOT_TRY(executor_.synchronize());
-      step_seconds_[first] += std::chrono::duration<double>(Clock::now() - start).count();
+      step_seconds_[first] += 1e-9 * static_cast<double>(nanoseconds_now() - start);
     }
   }
   return {};

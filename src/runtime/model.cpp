@@ -14,6 +14,12 @@ namespace {
 // Enough for the metadata and for every dtype.
 constexpr size_t kLeastFileAlignment = 16;
 
+#if defined(INGOT_BARE_METAL)
+
+constexpr ingot_allocator kHeap = {};  // there is none, so the caller must give an allocator
+
+#else
+
 void* allocate_from_heap(void* /*user*/, size_t bytes, size_t alignment) {
   void* memory = nullptr;
   const size_t at_least_a_pointer = alignment < sizeof(void*) ? sizeof(void*) : alignment;
@@ -25,6 +31,8 @@ void release_to_heap(void* /*user*/, void* memory) {
 }
 
 constexpr ingot_allocator kHeap = {allocate_from_heap, release_to_heap, nullptr};
+
+#endif
 
 }  // namespace
 
@@ -46,7 +54,7 @@ Status parse_device(const char* name, ingot_device& device) {
 Status Model::create(const ingot_load_options& options, ModelPtr& model) {
   const ingot_allocator& allocator = options.allocator != nullptr ? *options.allocator : kHeap;
   if (allocator.allocate == nullptr || allocator.release == nullptr) {
-    return fail(INGOT_INVALID_ARGUMENT, "the allocator lacks `allocate` or `release`");
+    return fail(INGOT_INVALID_ARGUMENT, "options: expected an allocator with `allocate` and `release`");
   }
   void* memory = allocator.allocate(allocator.user, sizeof(Model), alignof(Model));
   if (memory == nullptr) return fail(INGOT_OUT_OF_MEMORY, "out of memory: could not make a model");

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "backends/cpu/run/clock.h"
+#include "base/clock.h"
 #include "backends/cpu/run/kernel_table.h"
 #include "backends/cpu/run/kernels/elementwise.h"
 #include "backends/cpu/run/memory.h"

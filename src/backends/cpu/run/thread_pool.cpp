@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <sched.h>
 
-#include "backends/cpu/run/clock.h"
+#include "base/clock.h"
 
 namespace ingot::cpu {
 namespace {
