@@ -9,7 +9,8 @@ from ingot._input import Input
 from ingot._load import load
 from ingot._model import Model, Session
 from ingot._native import version as _version
-from ingot._report import Fallback, Profile, Report, Step
+from ingot._profile import Profile, Step
+from ingot._report import Fallback, Report
 from ingot._signature import TensorInfo
 from ingot.errors import (
     BadFileError,

@@ -12,7 +12,8 @@ from typing import Any
 
 from ingot import _native
 from ingot._load import NativeModel, open_model
-from ingot._report import Profile, Report, Step
+from ingot._profile import Profile
+from ingot._report import Report
 from ingot._session import NativeSession
 from ingot._signature import Method, TensorInfo
 from ingot._structure import Known
@@ -20,6 +21,7 @@ from ingot.errors import BadInputError, InvalidArgumentError
 
 # Which assets `metadata=` stored as JSON or as text.
 METADATA_FORMS = "ingot.python.metadata"
+_PROFILED_CALLS = 7
 
 
 class _Methods(dict[str, Method]):
@@ -106,8 +108,14 @@ class Model:
             session.reset()
 
     def profile(self, /, *args: Any, method: str | None = None, **kwargs: Any) -> Profile:
-        """Times each step of a call, in a session of its own."""
-        return self.session().profile(*args, method=method, **kwargs)
+        """Times each step over several calls, in a session of its own.
+
+        A method that writes to its inputs or to state is called only once.
+        """
+        found, session = self._methods.find(method), self._new_session()
+        repeatable = not self.has_state and not any(x.is_mutated for x in self.inputs(method))
+        calls = _PROFILED_CALLS if repeatable else 1
+        return Profile(session.trace(found, session.flatten(found, args, kwargs), calls))
 
     def save(self, path: str | os.PathLike[str], format: str = "ingot") -> None:
         """Writes the file, with any state at its initial values.
@@ -205,8 +213,7 @@ class Session:
         """Makes one call, and times each of its steps."""
         found = self._methods.find(method)
         with self._lock:
-            steps = self._native.profile(found, self._native.flatten(found, args, kwargs))
-        return Profile(Step(**step) for step in steps)
+            return Profile(self._native.trace(found, self._native.flatten(found, args, kwargs), 1))
 
     @property
     def stats(self) -> dict[str, int]:

@@ -137,17 +137,6 @@ class SessionOptions(Structure):
     _fields_ = (("struct_size", c_size_t), ("deferred_checks", c_int32))
 
 
-class StepTime(Structure):
-    _fields_ = (
-        ("kernel", c_char_p),
-        ("label", c_char_p),
-        ("module", c_char_p),
-        ("seconds", ctypes.c_double),
-        ("flops", c_int64),
-        ("bytes", c_int64),
-    )
-
-
 class SessionStats(Structure):
     _fields_ = (
         ("struct_size", c_size_t),
@@ -163,7 +152,7 @@ class OptionInfo(Structure):
 
 LogSink = CFUNCTYPE(None, Pointer, c_int, c_char_p)
 Progress = CFUNCTYPE(c_int, Pointer, c_char_p, c_size_t, c_size_t)
-ReportStep = CFUNCTYPE(None, Pointer, POINTER(StepTime))
+TraceWriter = CFUNCTYPE(c_int, Pointer, Pointer, c_size_t)
 
 
 def raise_status(status: int | None) -> None:
@@ -196,7 +185,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "session_release": (None, Pointer),
     "session_reset": (_STATUS, Pointer),
     "session_output_shapes": (_STATUS, Pointer, c_size_t, *_TENSORS, *_TENSORS),
-    "session_profile": (_STATUS, Pointer, c_size_t, *_TENSORS, Pointer, ReportStep, Pointer),
+    "session_trace": (_STATUS, Pointer, c_size_t, *_TENSORS, Pointer, c_int32, TraceWriter, Pointer),
     "session_get_stats": (None, Pointer, Pointer),
     "device_allocate": (_STATUS, Pointer, c_size_t, Pointer),
     "device_release": (None, Pointer, Pointer),

@@ -76,41 +76,6 @@ def _describe_plan(target: str, plan: dict[str, Any]) -> str:
     )
 
 
-@dataclass(frozen=True)
-class Step:
-    kernel: str
-    label: str
-    module: str
-    seconds: float
-    flops: int
-    bytes: int
-
-
-class Profile(list[Step]):
-    """A call's steps in order. Printing it gives a table."""
-
-    @property
-    def seconds(self) -> float:
-        return sum(step.seconds for step in self)
-
-    def __str__(self) -> str:
-        rows = [("us", "%", "GFLOP/s", "GB/s", "step", "module")]
-        for step in self:
-            seconds = step.seconds or float("inf")
-            rows.append(
-                (
-                    f"{step.seconds * 1e6:.1f}",
-                    f"{100 * step.seconds / (self.seconds or 1):.1f}",
-                    f"{step.flops / seconds / 1e9:.1f}",
-                    f"{step.bytes / seconds / 1e9:.1f}",
-                    step.label or step.kernel,
-                    step.module,
-                )
-            )
-        rows.append((f"{self.seconds * 1e6:.1f}", "", "", "", "total", ""))
-        return table(rows, numeric_columns=4)
-
-
 def table(rows: Sequence[Sequence[str]], numeric_columns: int) -> str:
     """Aligns the first columns to the right, and the others to the left."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -105,21 +105,19 @@ class NativeSession:
 
         return runner
 
-    def profile(self, method: Method, leaves: Sequence[Any]) -> list[dict[str, Any]]:
-        steps: list[dict[str, Any]] = []
+    def trace(self, method: Method, leaves: Sequence[Any], calls: int) -> bytes:
+        pieces: list[bytes] = []
 
-        def record(_user: None, step: Any) -> None:
-            fields = {name: getattr(step.contents, name) for name, *_ in _native.StepTime._fields_}
-            for name in ("kernel", "label", "module"):
-                fields[name] = (fields[name] or b"").decode(errors="replace")
-            steps.append(fields)
+        def append(_user: None, text: int, size: int) -> int:
+            pieces.append(ctypes.string_at(text, size))
+            return 0
 
         with _arrays.Borrowed(self, method, leaves) as inputs:
-            report = _native.ReportStep(record)
-            _native.library().session_profile(
-                self.handle, method.index, inputs, len(inputs), None, report, None
+            write = _native.TraceWriter(append)
+            _native.library().session_trace(
+                self.handle, method.index, inputs, len(inputs), None, calls, write, None
             )
-        return steps
+        return b"".join(pieces)
 
     def reset(self) -> None:
         _native.library().session_reset(self.handle)

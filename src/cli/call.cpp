@@ -7,6 +7,7 @@
 #include "cli/npy.h"
 #include "cli/numbers.h"
 #include "cli/text.h"
+#include "ingot/trace.h"
 
 namespace ingot::cli {
 namespace {
@@ -63,12 +64,7 @@ Call::Call(const CallArguments& arguments, bool invents_inputs)
       method_(session_.model().method(method_index_)),
       raw_outputs_(method_.outputs.size()) {
   const size_t count = method_.inputs.size();
-  if (arguments.inputs.size() > count || (!invents_inputs && arguments.inputs.size() < count)) {
-    stop(INGOT_INVALID_ARGUMENT, "method '{}': expected {} --input flag{} ({}), got {}",
-         method_.name, count, count == 1 ? "" : "s", names_of(method_.inputs),
-         arguments.inputs.size());
-  }
-  const Strings sources = match_inputs(arguments.inputs);
+  const Strings sources = match_inputs(method_, arguments.inputs, invents_inputs);
   for (size_t index = 0; index < count; ++index) {
     const ingot_tensor_info& info = method_.inputs[index];
     const std::optional<Tensor::Shape> shape =
@@ -80,9 +76,14 @@ Call::Call(const CallArguments& arguments, bool invents_inputs)
   }
 }
 
-// Those with a name take their places first, and the others fill the rest in order.
-Strings Call::match_inputs(const Strings& given) const {
-  Strings sources(method_.inputs.size());
+Strings match_inputs(const MethodInfo& method, const Strings& given, bool may_be_fewer) {
+  const size_t count = method.inputs.size();
+  if (given.size() > count || (!may_be_fewer && given.size() < count)) {
+    stop(INGOT_INVALID_ARGUMENT, "method '{}': expected {} --input flag{} ({}), got {}",
+         method.name, count, count == 1 ? "" : "s", names_of(method.inputs),
+         given.size());
+  }
+  Strings sources(method.inputs.size());
   Strings unnamed;
   for (const std::string& text : given) {
     const Named input = split_name(text);
@@ -90,13 +91,13 @@ Strings Call::match_inputs(const Strings& given) const {
       unnamed.push_back(input.value);
       continue;
     }
-    const auto info = std::find_if(method_.inputs.begin(), method_.inputs.end(),
+    const auto info = std::find_if(method.inputs.begin(), method.inputs.end(),
                                    [&](const auto& other) { return other.name == input.name; });
-    if (info == method_.inputs.end()) {
+    if (info == method.inputs.end()) {
       stop(INGOT_INVALID_ARGUMENT, "there is no input '{}'; the inputs are {}", input.name,
-           names_of(method_.inputs));
+           names_of(method.inputs));
     }
-    std::string& source = sources[info - method_.inputs.begin()];
+    std::string& source = sources[info - method.inputs.begin()];
     if (!source.empty()) stop(INGOT_INVALID_ARGUMENT, "input '{}' is given twice", input.name);
     source = input.value;
   }
@@ -139,8 +140,21 @@ std::vector<Tensor> Call::run() {
   return outputs;
 }
 
-std::vector<ingot_step_time> Call::profile() {
-  return session_.profile(method_index_, inputs_);
+std::string Call::trace() {
+  constexpr int kCalls = 9;
+  run_and_wait();
+  std::string text;
+  const auto append = [](void* whole, const char* piece, size_t bytes) noexcept {
+    try {
+      static_cast<std::string*>(whole)->append(piece, bytes);
+      return 0;
+    } catch (const std::bad_alloc&) {
+      return 1;
+    }
+  };
+  check(ingot_session_trace(session_.raw(), method_index_, raw_inputs_.data(), raw_inputs_.size(),
+                            nullptr, kCalls, append, &text));
+  return text;
 }
 
 }  // namespace ingot::cli

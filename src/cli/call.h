@@ -21,6 +21,10 @@ struct CallArguments {
   std::vector<Argument> declare(bool invents_inputs);
 };
 
+// What is given for each of a method's inputs, or nothing. Those with a name take their places
+// first, and the others fill the rest in order.
+Strings match_inputs(const MethodInfo& method, const Strings& given, bool may_be_fewer);
+
 class Call {
  public:
   // If `invents_inputs`, an input may be a shape, or be left out to have its typical shape.
@@ -29,7 +33,7 @@ class Call {
   // The outputs stay in the session, and the work is complete on return.
   void run_and_wait();
   std::vector<Tensor> run();  // gives the outputs, on the host
-  std::vector<ingot_step_time> profile();
+  std::string trace();        // of several calls, after one to warm up
 
   const Session& session() const { return session_; }
   const MethodInfo& method() const { return method_; }
@@ -37,7 +41,6 @@ class Call {
   std::optional<std::string_view> asset(const std::string& name) const;
 
  private:
-  Strings match_inputs(const Strings& given) const;
   Tensor read_input(const std::string& path, const ingot_tensor_info& info) const;
 
   Assets overrides_;

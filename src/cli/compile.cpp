@@ -1,4 +1,3 @@
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -78,13 +77,6 @@ std::string default_output(const std::string& source) {
          (source.ends_with(".ingot") ? ".new.ingot" : ".ingot");
 }
 
-bool is_same_file(const std::string& a, const std::string& b) {
-  struct stat first = {};
-  struct stat second = {};
-  return stat(a.c_str(), &first) == 0 && stat(b.c_str(), &second) == 0 &&
-         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
 void set_range(Compiler& compiler, const std::string& text) {
   const Named range = split_name(text);
   std::vector<Tensor::Shape> shapes;
@@ -137,9 +129,7 @@ void compile(const CompileArguments& arguments, const Strings& words) {
   for (const std::string& text : arguments.sources) {
     const std::string path = split_name(text).value;
     const Kind kind = kind_of(path);
-    if (kind != Kind::kIngot && is_same_file(path, output)) {
-      stop(INGOT_INVALID_ARGUMENT, "--output: '{}' is the source, which would be lost", output);
-    }
+    if (kind != Kind::kIngot) refuse_to_overwrite("--output", output, path);
     if (kind != Kind::kTorchScript) continue;
     Strings with_output = words;
     if (arguments.output.empty()) with_output.push_back("--output=" + output);

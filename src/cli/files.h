@@ -20,4 +20,9 @@ class InputFile {
   MappedFile file_;
 };
 
+// `flag` is the one that named the output.
+void refuse_to_overwrite(const char* flag, const std::string& output, const std::string& source);
+void write_output(const char* flag, const std::string& path, std::string_view text,
+                  const std::string& source);
+
 }  // namespace ingot::cli

@@ -1,34 +1,15 @@
 #include "cli/inspect.h"
 
 #include <map>
-#include <nlohmann/json.hpp>
 
+#include "cli/call.h"
+#include "cli/files.h"
+#include "cli/report.h"
 #include "cli/text.h"
+#include "cli/trace.h"
 
 namespace ingot::cli {
 namespace {
-
-using Json = nlohmann::json;
-
-Json report_of(const Model& model) {
-  Json report = Json::parse(model.asset("ingot.report").value_or("{}"), nullptr, false);
-  if (!report.is_object()) stop(INGOT_BAD_FILE, "the file's report is not a JSON object");
-  return report;
-}
-
-// A report from another release may lack a key, which then reads as null.
-const Json& field(const Json& object, const char* key) {
-  static const Json kAbsent;
-  return object.contains(key) ? object[key] : kAbsent;
-}
-
-std::string text(const Json& value) {
-  return value.is_string() ? value.get<std::string>() : value.is_null() ? "" : value.dump();
-}
-
-std::string text(const Json& object, const char* key) {
-  return text(field(object, key));
-}
 
 std::string shape_text(const Json& tensor) {
   std::string sizes;
@@ -78,26 +59,61 @@ void print_plan(const Json& engine, const Json& plan, bool with_steps) {
   fmt::print("  steps     {} in all{}\n", field(plan, "steps").size(), counts);
   if (!with_steps) return;
   for (const Json& step : field(plan, "steps")) {
-    fmt::print("    {}  {}  {}\n", text(step, "label"), text(step, "module"), text(step, "source"));
+    fmt::print("    {}  {}  {}  {}\n", text(step, "precision"), text(step, "label"), text(step, "module"), text(step, "source"));
   }
 }
 
-void inspect(const std::string& path, bool as_json, bool with_steps) {
-  const Model model(path, {.device = "none"});
+Json whole_report(const Model& model) {
   Json report = report_of(model);
   size_t file_bytes = 0;
   ingot_model_bytes(model.raw(), &file_bytes);
+  report["file_bytes"] = file_bytes;
   Json& assets = report["assets"] = Json::object();
   for (const std::string& name : model.asset_names()) {
     if (!name.starts_with("ingot.")) assets[name] = model.asset(name)->size();
   }
-  if (as_json) {
-    report["file_bytes"] = file_bytes;
-    return fmt::print("{}\n", report.dump(2, ' ', false, Json::error_handler_t::replace));
-  }
+  return report;
+}
 
-  fmt::print("{}: {}, from Ingot {}, precision {}\n", path, bytes_text(file_bytes),
+Json predict_memory(const Model& model, const CallArguments& call) {
+  const size_t index = call.method.empty() ? 0 : model.find_method(call.method);
+  const MethodInfo method = model.method(index);
+  const Strings given = match_inputs(method, call.inputs, /*may_be_fewer=*/true);
+  std::vector<ingot_tensor> inputs;
+  for (const ingot_tensor_info& info : method.inputs) {
+    const std::string& spelt = given[inputs.size()];
+    const std::optional<Tensor::Shape> shape =
+        spelt.empty() ? Tensor::Shape(info.opt_shape, info.opt_shape + info.rank)
+                      : parse_shape(spelt);
+    if (!shape || shape->size() > INGOT_MAX_RANK) {
+      stop(INGOT_INVALID_ARGUMENT, "--input: expected a shape such as 8x3x224x224, got '{}'", spelt);
+    }
+    ingot_tensor& input = inputs.emplace_back();
+    input.dtype = info.dtype;
+    input.rank = static_cast<int32_t>(shape->size());
+    std::copy(shape->begin(), shape->end(), input.shape);
+  }
+  ingot_memory_info memory = {sizeof memory};
+  check(ingot_model_predict_memory(model.raw(), index, inputs.data(), inputs.size(), &memory));
+  return {{"weight_bytes", memory.weight_bytes},
+          {"state_bytes", memory.state_bytes},
+          {"arena_bytes", memory.arena_bytes},
+          {"output_bytes", memory.output_bytes},
+          {"is_data_dependent", memory.is_data_dependent != 0}};
+}
+
+void print_prediction(const Json& memory) {
+  const auto bytes = [&](const char* key) { return bytes_text(memory.at(key).get<uint64_t>()); };
+  fmt::print("\nfor these shapes: weights {}, and for each session state {}, arena {}, outputs {}{}\n",
+             bytes("weight_bytes"), bytes("state_bytes"), bytes("arena_bytes"), bytes("output_bytes"),
+             memory.at("is_data_dependent") ? ", where sizes from the data are typical" : "");
+}
+
+void print_summary(const std::string& path, const Json& report, bool with_steps) {
+  fmt::print("{}: {}, from Ingot {}, precision {}\n", path,
+             bytes_text(report.at("file_bytes").get<uint64_t>()),
              text(field(report, "versions"), "ingot"), text(field(report, "options"), "precision"));
+  const Json& assets = report.at("assets");
   for (auto asset = assets.begin(); asset != assets.end(); ++asset) {
     fmt::print("  asset     {} ({})\n", asset.key(), bytes_text(asset->get<uint64_t>()));
   }
@@ -105,6 +121,7 @@ void inspect(const std::string& path, bool as_json, bool with_steps) {
   for (const Json& engine : field(report, "engines")) {
     for (const Json& plan : field(engine, "methods")) print_plan(engine, plan, with_steps);
   }
+  if (report.contains("memory")) print_prediction(report["memory"]);
   for (const Json& warning : field(report, "warnings"))
     fmt::print("\nwarning: {}\n", text(warning));
 }
@@ -113,21 +130,64 @@ class InspectCommand : public Command {
  public:
   std::vector<Argument> arguments() override {
     return {
-        {"model", &path_, "An .ingot file", "FILE", /*is_required=*/true},
+        {"model", &call_.model, "An .ingot file", "FILE", /*is_required=*/true},
         {"--json", &as_json_, "Print the whole report as JSON"},
         {"--steps", &with_steps_, "List every step"},
+        {"--dot", &as_dot_, "Print the graph for Graphviz"},
+        {"--html", &as_html_, "Print a web page, with times if the model can run here"},
+        {"-o,--output", &output_, "Write the JSON, graph or page to a file", "FILE"},
+        {"--trace", &trace_, "Take the page's times from this trace", "FILE"},
+        {"-i,--input", &call_.inputs, "A shape to predict memory for, as 8x3x224x224", "[NAME=]SHAPE"},
+        {"--method", &call_.method, "The one to predict or time; default: the first"},
     };
   }
 
   int run(const Strings& /*words*/) override {
-    inspect(path_, as_json_, with_steps_);
+    const int forms = int{as_json_} + int{as_dot_} + int{as_html_};
+    if (forms > 1 || (forms == 0 && !output_.empty())) {
+      stop(INGOT_INVALID_ARGUMENT, "expected one of --json, --dot and --html");
+    }
+    if (!trace_.empty() && !as_html_) stop(INGOT_INVALID_ARGUMENT, "--trace goes with --html");
+    const Model model(call_.model, {.device = "none"});
+    Json report = whole_report(model);
+    if (!call_.inputs.empty()) report["memory"] = predict_memory(model, call_);
+
+    if (forms == 0) {
+      print_summary(call_.model, report, with_steps_);
+    } else if (output_.empty()) {
+      fmt::print("{}", render(report));
+    } else {
+      write_output("--output", output_, render(report), call_.model);
+    }
     return 0;
   }
 
  private:
-  std::string path_;
+  std::string render(const Json& report) const {
+    if (as_json_) return report.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+    if (as_dot_) return dot_graph(report);
+    const std::optional<Trace> trace = find_times();
+    const std::string title = call_.model.substr(call_.model.rfind('/') + 1);
+    return html_page(report, title, trace ? &*trace : nullptr);
+  }
+
+  std::optional<Trace> find_times() const {
+    if (!trace_.empty()) return parse_trace(InputFile(trace_).contents(), trace_);
+    try {
+      return parse_trace(Call(call_, /*invents_inputs=*/true).trace(), call_.model);
+    } catch (const Error& error) {
+      fmt::print(stderr, "note: the page has no times; give --trace for them. {}\n", error.what());
+      return std::nullopt;
+    }
+  }
+
+  CallArguments call_;
   bool as_json_ = false;
   bool with_steps_ = false;
+  bool as_dot_ = false;
+  bool as_html_ = false;
+  std::string output_;
+  std::string trace_;
 };
 
 }  // namespace

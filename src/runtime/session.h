@@ -50,6 +50,7 @@ class Session {
   Status profile(size_t method, Inputs inputs, void* stream, StepReport report, void* user);
   ingot_session_stats stats() const;
 
+  const Model& model() const { return *model_; }
   Executor& executor() const { return *executor_; }
 
  private:

@@ -152,6 +152,24 @@ def test_what_the_export_assumed_is_checked(tmp_path):
             model(*call)
 
 
+def test_an_assumption_in_floating_point_is_checked(tmp_path):
+    def program(x):
+        return x + 1 if int(x.shape[0] * 0.3) == 3 else x - 1
+
+    model = check_file(program, [(r(12),), (r(10),), (r(13),)], tmp_path, dynamic=[(0,)])
+    for size in (9, 14):
+        with pytest.raises(ingot.Error, match="the export assumes"):
+            model(r(size))
+
+
+def test_an_assumption_that_cannot_be_checked_is_refused(tmp_path):
+    def program(x, y):
+        return x + 1 if x.shape[0] * 0.3 > y.shape[0] * 0.7 else x - 1
+
+    with pytest.raises(ingot.UnsupportedError, match="cannot check"):
+        check_file(program, [(r(12), r(4))], tmp_path, dynamic=[(0,), (0,)])
+
+
 def test_ranges(tmp_path):
     class Twice(nn.Module):
         def forward(self, x):

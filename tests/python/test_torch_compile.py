@@ -44,6 +44,17 @@ def test_weights_are_constants_until_they_change(builds, device):
     assert len(builds) == 4
 
 
+def test_writes_that_pytorch_does_not_count_are_seen(builds, device):
+    layer, x = nn.Linear(4, 4).to(device), randn(4, device=device)
+    first, second = compiled(lambda x: layer(x).relu()), compiled(lambda x: layer(x).sin())
+    first(x), second(x)
+    layer.weight.data_ptr()  # looks like a write, but changes nothing
+    first(x), second(x)
+    assert len(builds) == 2
+    layer.weight.data.mul_(2)
+    assert_close((first(x), second(x)), (layer(x).relu(), layer(x).sin()))
+
+
 def test_one_graph_for_several_modules():
     apply, x = compiled(lambda layer, x: layer(x).relu()), randn(4)
     layers = [nn.Linear(4, 4) for _ in range(2)]

@@ -7,7 +7,6 @@ where much of the speed comes from, and each call checks that they have not chan
 from __future__ import annotations
 
 import contextlib
-import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +17,7 @@ from torch import fx, nn
 from ingot._compile import compile as compile_module
 from ingot._model import Model
 from ingot._torch.aliases import Aliases
+from ingot._torch.weight_watch import WeightWatch
 from ingot.errors import BadInputError, UnsupportedError, warn
 
 _REBUILDS_BEFORE_THAWING = 2
@@ -38,8 +38,7 @@ def backend(
 class _Built:
     """The models for one set of weights, by the values of the arguments that became constants."""
 
-    weights: list[weakref.ref[torch.Tensor]]
-    versions: list[Any]
+    weights: WeightWatch
     models: dict[Any, list[Model]] = field(default_factory=dict)
 
 
@@ -113,15 +112,14 @@ class _Graph:
     def _models(self, args: Sequence[Any]) -> list[Model]:
         weights = [args[index] for index in self._weights]
         key = tuple(map(id, weights))
-        versions = [(x.data_ptr(), x.is_inference() or x._version) for x in weights]
         built = self._built.get(key)
-        if built is None or built.versions != versions or not _is_alive(built):
+        if built is None or built.weights.has_changed(weights):
             self._rebuilds += built is not None
             if self._rebuilds > _REBUILDS_BEFORE_THAWING and self._weights:
                 self._thaw()
                 return self._models(args)
-            self._built = {key: each for key, each in self._built.items() if _is_alive(each)}
-            built = self._built[key] = _Built([*map(weakref.ref, weights)], versions)
+            self._built = {key: each for key, each in self._built.items() if each.weights.is_alive()}
+            built = self._built[key] = _Built(WeightWatch(weights))
         constants = tuple(repr(_value_of(args[index])) for index in self._constants)
         if constants not in built.models and len(built.models) == _SPECIALISATION_LIMIT:
             raise UnsupportedError("one of its arguments is a number that keeps changing")
@@ -160,10 +158,6 @@ class _Graph:
             else None,
             **{"device": self._device, **self._options},
         )
-
-
-def _is_alive(built: _Built) -> bool:
-    return all(weight() is not None for weight in built.weights)
 
 
 def _is_weight(node: fx.Node) -> bool:

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "compiler/api/option_table.h"
+#include "compiler/api/step_facts.h"
 
 namespace ingot {
 namespace {
@@ -36,20 +37,30 @@ Json describe(const PlanTensor& port) {
   return json;
 }
 
-Json describe(const Step& step) {
+Json describe(const Step& step, const StepFacts& facts) {
   Json json;
   json["kernel"] = kernel_name(step);
   json["label"] = step.label;
   json["module"] = step.origin != nullptr ? step.origin->module : "";
   json["source"] = step.origin != nullptr ? step.origin->source : "";
   json["flops"] = step.flops.hint();
+  json["after"] = facts.after;
+  json["precision"] = facts.precision;
+  json["result"] = facts.result;
+  json["live_bytes"] = facts.live_bytes;
   return json;
 }
 
-template <typename Item>
-Json describe_all(const std::vector<Item>& items) {
+Json describe_ports(const std::vector<PlanTensor>& ports) {
   Json list = Json::array();
-  for (const Item& item : items) list.push_back(describe(item));
+  for (const PlanTensor& port : ports) list.push_back(describe(port));
+  return list;
+}
+
+Json describe_steps(const Plan& plan) {
+  const std::vector<StepFacts> facts = find_step_facts(plan);
+  Json list = Json::array();
+  for (size_t i = 0; i < facts.size(); ++i) list.push_back(describe(plan.steps[i], facts[i]));
   return list;
 }
 
@@ -65,9 +76,9 @@ std::string report_engine(const CompiledEngine& engine, std::span<const PlanFoot
     const Plan& plan = engine.plans[index];
     Json method;
     method["name"] = plan.method;
-    method["inputs"] = describe_all(plan.inputs);
-    method["outputs"] = describe_all(plan.outputs);
-    method["steps"] = describe_all(plan.steps);
+    method["inputs"] = describe_ports(plan.inputs);
+    method["outputs"] = describe_ports(plan.outputs);
+    method["steps"] = describe_steps(plan);
     method["weight_bytes"] = footprints[index].weight_bytes;
     method["state_bytes"] = footprints[index].state_bytes;
     method["arena_bytes"] = footprints[index].arena_bytes;

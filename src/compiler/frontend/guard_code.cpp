@@ -3,12 +3,36 @@
 #include <charconv>
 
 #include "compiler/error.h"
-#include "compiler/frontend/size_math.h"
+#include "compiler/frontend/guard_expression.h"
 
 namespace ingot::frontend {
 namespace {
 
 constexpr size_t kLongestGuard = 4096;  // which also bounds the recursion
+
+using Expression = GuardExpression;
+using Kind = Expression::Kind;
+
+constexpr std::pair<std::string_view, Kind> kFunctionsOfOne[] = {
+    {"abs(", Kind::kAbs},          {"math.floor(", Kind::kFloor},
+    {"math.ceil(", Kind::kCeil},   {"math.trunc(", Kind::kTrunc},
+    {"int(", Kind::kTrunc},        {"round(", Kind::kRound},
+    {"math.sqrt(", Kind::kSqrt},   {"torch._sym_sqrt(", Kind::kSqrt}};
+
+Expression leaf(Size size) {
+  return {.size = std::move(size)};
+}
+
+Expression join(Kind kind, Expression a, Expression b) {
+  Expression joined = {kind};
+  joined.operands.push_back(std::move(a));
+  joined.operands.push_back(std::move(b));
+  return joined;
+}
+
+Expression negation(Expression condition) {
+  return join(Kind::kSub, leaf(1), std::move(condition));
+}
 
 // Recursive descent, from the loosest of Python's operators to the tightest.
 class Parser {
@@ -16,8 +40,8 @@ class Parser {
   Parser(std::string_view code, const SourceProgram& source, Symbols& symbols)
       : text_(code), source_(source), symbols_(symbols) {}
 
-  Size whole() {
-    Size value = disjunction();
+  Expression whole() {
+    Expression value = disjunction();
     require(text_.empty());
     return value;
   }
@@ -40,80 +64,101 @@ class Parser {
     return found;
   }
 
-  Size disjunction() {
-    Size value = conjunction();
-    while (skip("or ")) value = max(value, conjunction());
+  Expression disjunction() {
+    Expression value = conjunction();
+    while (skip("or ")) value = join(Kind::kMax, std::move(value), conjunction());
     return value;
   }
 
-  Size conjunction() {
-    Size value = comparison();
-    while (skip("and ")) value = min(value, comparison());
+  Expression conjunction() {
+    Expression value = comparison();
+    while (skip("and ")) value = join(Kind::kMin, std::move(value), comparison());
     return value;
   }
 
-  Size comparison() {
-    if (skip("not ")) return 1 - comparison();
-    Size left = sum();
-    if (skip("==")) return is_equal(left, sum());
-    if (skip("!=")) return 1 - is_equal(left, sum());
-    if (skip("<=")) return is_less_equal(left, sum());
-    if (skip(">=")) return is_less_equal(sum(), left);
-    if (skip("<")) return is_less_equal(left + 1, sum());
-    if (skip(">")) return is_less_equal(sum() + 1, left);
+  Expression comparison() {
+    if (skip("not ")) return negation(comparison());
+    Expression left = sum();
+    if (skip("==")) return join(Kind::kEqual, std::move(left), sum());
+    if (skip("!=")) return negation(join(Kind::kEqual, std::move(left), sum()));
+    if (skip("<=")) return join(Kind::kLessEqual, std::move(left), sum());
+    if (skip(">=")) return join(Kind::kLessEqual, sum(), std::move(left));
+    if (skip("<")) return join(Kind::kLess, std::move(left), sum());
+    if (skip(">")) return join(Kind::kLess, sum(), std::move(left));
     return left;
   }
 
-  Size sum() {
-    for (Size value = product();;) {
+  Expression sum() {
+    for (Expression value = product();;) {
       if (skip("+")) {
-        value = value + product();
+        value = join(Kind::kAdd, std::move(value), product());
       } else if (skip("-")) {
-        value = value - product();
+        value = join(Kind::kSub, std::move(value), product());
       } else {
         return value;
       }
     }
   }
 
-  Size product() {
-    for (Size value = factor();;) {
+  Expression product() {
+    for (Expression value = factor();;) {
       if (skip("*")) {
-        value = value * factor();
+        value = join(Kind::kMul, std::move(value), factor());
       } else if (skip("//")) {
-        value = floor_div(value, factor());
+        value = join(Kind::kFloorDiv, std::move(value), factor());
+      } else if (skip("/")) {
+        value = join(Kind::kDiv, std::move(value), factor());
       } else if (skip("%")) {
-        value = mod(value, factor());
+        value = join(Kind::kMod, std::move(value), factor());
       } else {
         return value;
       }
     }
   }
 
-  Size factor() {
-    if (skip("-")) return -factor();
-    const Size base = atom();
-    return skip("**") ? require(power(base, factor())) : base;
+  Expression factor() {
+    if (skip("-")) return join(Kind::kSub, leaf(0), factor());
+    Expression base = atom();
+    if (skip("**")) return join(Kind::kPow, std::move(base), factor());
+    return base;
   }
 
-  Size atom() {
-    if (skip("True")) return 1;
-    if (skip("False")) return 0;
-    if (skip("max(") || skip("torch.sym_max(")) return fold(max);
-    if (skip("min(") || skip("torch.sym_min(")) return fold(min);
-    if (skip("(")) return fold(nullptr);
-    return text_.starts_with("L[") ? input_size() : integer();
+  Expression atom() {
+    if (skip("True")) return leaf(1);
+    if (skip("False")) return leaf(0);
+    if (skip("max(") || skip("torch.sym_max(")) return fold(Kind::kMax);
+    if (skip("min(") || skip("torch.sym_min(")) return fold(Kind::kMin);
+    if (skip("(") || skip("float(") || skip("torch.sym_float(")) return enclosed();
+    for (const auto& [name, kind] : kFunctionsOfOne) {
+      if (skip(name)) return {kind, {enclosed()}};
+    }
+    return text_.starts_with("L[") ? leaf(input_size()) : number();
   }
 
-  Size fold(Size (*combine)(const Size&, const Size&)) {
-    Size value = disjunction();
-    while (combine != nullptr && skip(",")) value = combine(value, disjunction());
+  Expression enclosed() {
+    Expression value = disjunction();
     require(skip(")"));
     return value;
   }
 
-  int64_t integer() {
-    int64_t value = 0;
+  Expression fold(Kind kind) {
+    Expression value = disjunction();
+    while (skip(",")) value = join(kind, std::move(value), disjunction());
+    require(skip(")"));
+    return value;
+  }
+
+  Expression number() {
+    const size_t digits = text_.find_first_not_of("0123456789");
+    if (digits == std::string_view::npos || (text_[digits] != '.' && text_[digits] != 'e')) {
+      return leaf(literal<int64_t>());
+    }
+    return {.kind = Kind::kReal, .real = literal<double>()};
+  }
+
+  template <typename T>
+  T literal() {
+    T value = 0;
     const auto [end, error] = std::from_chars(text_.data(), text_.data() + text_.size(), value);
     require(error == std::errc());
     text_.remove_prefix(end - text_.data());
@@ -150,7 +195,7 @@ class Parser {
     }
     require(argument.kind == Argument::Kind::kTensor && skip(".size()["));
     const std::vector<SourceSize>& sizes = source_.graph.meta(argument.text).sizes;
-    const int64_t axis = integer();
+    const int64_t axis = literal<int64_t>();
     require(skip("]") && axis >= 0 && axis < sizes.size());
     return require(symbols_.find(sizes[axis]));
   }
@@ -166,7 +211,9 @@ std::optional<Size> parse_guard_code(std::string_view code, const SourceProgram&
                                      Symbols& symbols) {
   if (code.size() > kLongestGuard) return std::nullopt;
   try {
-    return Parser(code, source, symbols).whole();
+    const Expression expression = Parser(code, source, symbols).whole();
+    const std::optional<Size> exact = exact_condition(expression);
+    return exact ? exact : condition_near_example(expression);
   } catch (const CompileError&) {
     return std::nullopt;
   }

@@ -9,7 +9,7 @@
 
 namespace ingot::frontend {
 
-// 1 where the condition holds and 0 elsewhere; nothing if it cannot be read.
+// 1 only where the condition holds; nothing if it cannot be read.
 std::optional<Size> parse_guard_code(std::string_view code, const SourceProgram& source,
                                      Symbols& symbols);
 

@@ -37,6 +37,25 @@ bool is_widening_cast(Value value) {
   return is(value, ScalarFn::kCast) && size_of(operand(value).dtype()) < size_of(value.dtype());
 }
 
+// `main`, also naming the modules that `other` names, so that a profile shows all that a step does.
+OriginPtr joined(const OriginPtr& main, const OriginPtr& other, bool other_comes_first) {
+  constexpr size_t kLongestList = 400;
+  if (main == nullptr || other == nullptr) return main != nullptr ? main : other;
+  // A parent's path is part of its child's, and would add nothing.
+  if (main->module.find(other->module) != std::string::npos ||
+      main->module.size() > kLongestList) {
+    return main;
+  }
+  Origin origin = *main;
+  if (other->module.find(main->module) != std::string::npos) {
+    origin.module = other->module;
+  } else {
+    origin.module = other_comes_first ? other->module + ", " + main->module
+                                      : main->module + ", " + other->module;
+  }
+  return std::make_shared<const Origin>(std::move(origin));
+}
+
 class MapGroup {
  public:
   MapGroup(Rewriter& rewriter, const Node& map)
@@ -47,7 +66,13 @@ class MapGroup {
     }
     const ProgramComposer composed(map_, members_);
     const bool is_unchanged = members_.empty() && composed.inputs().size() == map_.inputs.size();
-    return is_unchanged ? Value{} : composed.add_map(b_, map_.results[0]);
+    if (is_unchanged) return {};
+    OriginPtr origin = map_.origin;
+    for (const Value member : members_) {
+      origin = joined(origin, member.node->origin, /*other_comes_first=*/true);
+    }
+    b_.set_origin(origin);
+    return composed.add_map(b_, map_.results[0]);
   }
 
  private:
@@ -99,6 +124,7 @@ std::optional<Node> with_epilogue(const Backend& backend, Value host, const Node
   fused.inputs.resize(node.own_input_count());
   fused.inputs.insert(fused.inputs.end(), composed.inputs().begin() + 1, composed.inputs().end());
   fused.program = composed.program();
+  fused.origin = joined(node.origin, map.origin, /*other_comes_first=*/false);
   fused.results[0].dtype = map.results[0].dtype;
   if (fused.program.input_count() == 0 || !backend.accepts_epilogue(fused)) return std::nullopt;
   return fused;

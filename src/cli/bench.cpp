@@ -1,12 +1,10 @@
-// The commands bench and profile.
 #include <sys/resource.h>
 
-#include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <numeric>
 
 #include "cli/call.h"
+#include "cli/statistics.h"
 #include "cli/text.h"
 
 namespace ingot::cli {
@@ -22,13 +20,6 @@ struct BenchArguments {
 
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
-// The least sample that is no less than this share of them.
-double percentile(std::vector<double>& samples, double share) {
-  const auto rank = static_cast<size_t>(std::ceil(share * static_cast<double>(samples.size()))) - 1;
-  std::nth_element(samples.begin(), samples.begin() + rank, samples.end());
-  return samples[rank];
 }
 
 uint64_t peak_host_bytes() {
@@ -49,20 +40,6 @@ std::vector<double> time_calls(Call& call, double seconds) {
     samples.push_back(seconds_since(start));
   }
   return samples;
-}
-
-// Each step has its median time over several calls.
-std::vector<ingot_step_time> time_steps(Call& call) {
-  constexpr int kCalls = 9;
-  call.run_and_wait();
-  std::vector<ingot_step_time> steps = call.profile();
-  std::vector<std::vector<double>> samples(steps.size());
-  for (int repeat = 0; repeat < kCalls; ++repeat) {
-    const std::vector<ingot_step_time> again = call.profile();
-    for (size_t i = 0; i < steps.size(); ++i) samples[i].push_back(again[i].seconds);
-  }
-  for (size_t i = 0; i < steps.size(); ++i) steps[i].seconds = percentile(samples[i], 0.5);
-  return steps;
 }
 
 void bench(const CallArguments& arguments, const BenchArguments& settings) {
@@ -99,22 +76,6 @@ void bench(const CallArguments& arguments, const BenchArguments& settings) {
              bytes_text(stats.session_bytes));
 }
 
-void profile(const CallArguments& arguments) {
-  Call call(arguments, /*invents_inputs=*/true);
-  const std::vector<ingot_step_time> steps = time_steps(call);
-  double total = 0;
-  for (const ingot_step_time& step : steps) total += step.seconds;
-
-  fmt::print("{:>10} {:>6} {:>9} {:>8}  step\n", "us", "%", "GFLOP/s", "GB/s");
-  for (const ingot_step_time& step : steps) {
-    const double per_nanosecond = step.seconds > 0 ? 1e-9 / step.seconds : 0;
-    fmt::print("{:10.1f} {:6.1f} {:9.1f} {:8.1f}  {}  {}\n", 1e6 * step.seconds,
-               total > 0 ? 100 * step.seconds / total : 0, step.flops * per_nanosecond,
-               step.bytes * per_nanosecond, step.label, step.module);
-  }
-  fmt::print("{:10.1f} in {} steps\n", 1e6 * total, steps.size());
-}
-
 class BenchCommand : public Command {
  public:
   std::vector<Argument> arguments() override {
@@ -135,27 +96,10 @@ class BenchCommand : public Command {
   BenchArguments settings_;
 };
 
-class ProfileCommand : public Command {
- public:
-  std::vector<Argument> arguments() override { return call_.declare(/*invents_inputs=*/true); }
-
-  int run(const Strings& /*words*/) override {
-    profile(call_);
-    return 0;
-  }
-
- private:
-  CallArguments call_;
-};
-
 }  // namespace
 
 std::unique_ptr<Command> make_bench() {
   return std::make_unique<BenchCommand>();
-}
-
-std::unique_ptr<Command> make_profile() {
-  return std::make_unique<ProfileCommand>();
 }
 
 }  // namespace ingot::cli
