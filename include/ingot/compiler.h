@@ -54,6 +54,19 @@ INGOT_API ingot_status ingot_compiler_set_input_range(ingot_compiler* compiler, 
                                                       const int64_t* opt_shape,
                                                       const int64_t* max_shape);
 
+/* Copies the inputs of one typical call of a method that has been added, for "int8" or "max_error"
+ * to measure with. They are host tensors. Batches of a size that the method does not take are split
+ * or joined. Operators that are left to the host run through the handlers that
+ * `ingot_compiler_build` is given. */
+INGOT_API ingot_status ingot_compiler_add_calibration(ingot_compiler* compiler, const char* method,
+                                                      const ingot_tensor* inputs,
+                                                      size_t input_count);
+
+/* How a method's arguments and results nest, for a language binding: the JSON that the file will
+ * hold as the asset "ingot.signature/METHOD". It is valid until the compiler's next call. */
+INGOT_API ingot_status ingot_compiler_signature(ingot_compiler* compiler, const char* method,
+                                                const char** signature);
+
 typedef enum ingot_value_kind {
   INGOT_VALUE_NONE = 0,
   INGOT_VALUE_TENSOR = 1,   /* `integer` is a handle, valid until the converter returns */

@@ -123,6 +123,15 @@ class Compiler {
     return *this;
   }
 
+  Compiler& add_calibration(const std::vector<Tensor>& inputs,
+                            const std::string& method = "forward") {
+    std::vector<ingot_tensor> tensors;
+    tensors.reserve(inputs.size());
+    for (const Tensor& input : inputs) tensors.push_back(input.raw());
+    check(ingot_compiler_add_calibration(raw(), method.c_str(), tensors.data(), tensors.size()));
+    return *this;
+  }
+
   Compiler& add_converter(const std::string& name, Converter converter) {
     converters_.push_back(std::make_unique<Adapter>(Adapter{std::move(converter), {}}));
     check(ingot_compiler_add_converter(raw(), name.c_str(), Adapter::convert,

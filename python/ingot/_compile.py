@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ingot import _build, _options
+from ingot import _build, _calibration, _options
 from ingot._compiler import Compiler, Progress
 from ingot._host import Plugins
 from ingot._load import LoadSettings, wrap
@@ -34,6 +34,10 @@ def compile(
     *,
     profiles: Sequence[Sequence[Any]] | None = None,
     enabled_precisions: Iterable[Any] | None = None,
+    precision_pins: Mapping[Any, Any] | None = None,
+    weights: str | None = None,
+    max_error: float | None = None,
+    calibration_file: str | os.PathLike[str] | None = None,
     torch_executed_modules: Iterable[str | type] = (),
     min_block_size: int | None = None,
     converters: Mapping[Any, Callable[..., Any]] | None = None,
@@ -53,6 +57,9 @@ def compile(
     `inputs` is a tuple of example arguments, in which any tensor may be an `Input`. Arguments that
     are not tensors become constants, which each call must repeat.
 
+    `calibration` is an iterable of typical calls, such as a DataLoader, for `precision="int8"` and
+    for `max_error`. docs/precision.md describes those, `precision_pins` and `weights`.
+
     Further `options` are those of `ingot compile`, such as `targets` and `driver_only`.
     docs/python.md describes them all.
     """
@@ -61,7 +68,10 @@ def compile(
     options |= {
         "device": device,
         "precision": precision,
-        "calibration": calibration,
+        "precision_pins": precision_pins,
+        "weights": weights,
+        "max_error": max_error,
+        "calibration_file": calibration_file,
         "enabled_precisions": enabled_precisions,
         "require_full_compilation": require_full_compilation,
         "torch_executed_ops": _options.listed(torch_executed_ops),
@@ -74,7 +84,7 @@ def compile(
         "threads": threads,
     }
     requests = _build.requests(module, inputs, kwarg_inputs, dynamic_shapes, profiles)
-    with _prepared(requests, timeout=timeout, **options) as (compiler, known):
+    with _prepared(requests, timeout=timeout, calibration=calibration, **options) as (compiler, known):
         for name, data in assets.items():
             compiler.add_asset(name, data)
         model = wrap(compiler.build(settings), known)
@@ -95,7 +105,7 @@ def analyze(
     **options: Any,
 ) -> Report:
     """What `compile` would compile and what it would leave to PyTorch, without building."""
-    for name in ("metadata", "plugins", "check", "require_full_compilation"):
+    for name in ("metadata", "plugins", "check", "require_full_compilation", "calibration"):
         options.pop(name, None)
     requests = _build.requests(module, inputs, kwarg_inputs, dynamic_shapes, profiles)
     with _prepared(requests, **options) as (compiler, _):
@@ -109,6 +119,7 @@ def _prepared(
     device: Any = None,
     precision: Any = None,
     enabled_precisions: Any = None,
+    precision_pins: Any = None,
     calibration: Any = None,
     torch_executed_ops: Any = (),
     torch_executed_modules: Any = (),
@@ -119,7 +130,8 @@ def _prepared(
 ) -> Iterator[tuple[Compiler, Known]]:
     options |= _options.cache(cache) | {
         "device": _build.default_device(requests) if device is None else str(device),
-        "precision": _options.precision(precision, enabled_precisions, calibration),
+        "precision": _options.precision(precision, enabled_precisions),
+        "precision_pins": _options.precision_pins(precision_pins),
         "torch_executed_ops": [*map(_options.operator_name, _options.listed(torch_executed_ops))],
         "torch_executed_modules": [
             *map(_options.module_name, _options.listed(torch_executed_modules))
@@ -129,6 +141,9 @@ def _prepared(
     try:
         build = _build.Build(requests, options, converters, progress)
         with build.compiler() as compiler:
+            if calibration is not None:
+                methods = list(dict.fromkeys(request.method for request in requests))
+                _calibration.add_samples(compiler, calibration, methods, progress)
             yield compiler, build.known
     finally:
         progress.clear()

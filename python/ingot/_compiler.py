@@ -111,6 +111,15 @@ class Compiler:
             self._handle, _text(name), len(shapes[0]), *(_native.Dims(*shape) for shape in shapes)
         )
 
+    def signature(self, method: str) -> bytes:
+        text = ctypes.c_char_p()
+        with self._watched():
+            self._library.compiler_signature(self._handle, _text(method), ctypes.byref(text))
+        return text.value or b""
+
+    def add_calibration(self, method: str, inputs: ctypes.Array[_native.Tensor]) -> None:
+        self._library.compiler_add_calibration(self._handle, _text(method), inputs, len(inputs))
+
     def analyze(self) -> dict[str, Any]:
         report = ctypes.c_char_p()
         with self._watched():

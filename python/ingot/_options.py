@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ingot._model import METADATA_FORMS
-from ingot.errors import InvalidArgumentError, UnsupportedError
+from ingot.errors import InvalidArgumentError
 
 _PRECISIONS = {
     "float32": "fp32",
@@ -23,7 +23,7 @@ _PRECISIONS = {
 _NARROWEST_FIRST = ("int8", "fp16", "bf16", "tf32", "fp32")
 
 
-def precision(wanted: Any, enabled: Any, calibration: Any) -> str | None:
+def precision(wanted: Any, enabled: Any) -> str | None:
     """`enabled` is Torch-TensorRT's set of allowed dtypes, of which the narrowest is taken."""
     if enabled is not None:
         if wanted is not None:
@@ -31,12 +31,19 @@ def precision(wanted: Any, enabled: Any, calibration: Any) -> str | None:
         wanted = min(
             map(_precision_name, listed(enabled)), key=_NARROWEST_FIRST.index, default=None
         )
-    name = wanted if wanted in (None, "as_written") else _precision_name(wanted)
-    if name == "int8":
-        raise UnsupportedError('precision "int8" is not available yet: use "fp16" or "bf16"')
-    if calibration is not None:
-        raise InvalidArgumentError('calibration is only for precision="int8"')
-    return name
+    return wanted if wanted in (None, "as_written") else _precision_name(wanted)
+
+
+def precision_pins(pins: Any) -> list[str]:
+    """From a dict by module path or operator, or the NAME=PRECISION texts that a report has."""
+    if not isinstance(pins, Mapping):
+        return [*map(str, listed(pins))]
+    for name in pins:
+        if not isinstance(name, str) and not _is_operator(name):
+            raise InvalidArgumentError(
+                f"precision_pins takes module paths and operators, got {name!r:.80}"
+            )
+    return [f"{name}={_precision_name(value)}" for name, value in pins.items()]
 
 
 def _precision_name(value: Any) -> str:
@@ -52,8 +59,12 @@ def listed(values: Any) -> list[Any]:
     return [] if values is None else [values] if is_one else list(values)
 
 
+def _is_operator(value: Any) -> bool:
+    return type(value).__module__.startswith("torch._ops")
+
+
 def operator_name(operator: Any) -> str:
-    if not isinstance(operator, str) and not type(operator).__module__.startswith("torch._ops"):
+    if not isinstance(operator, str) and not _is_operator(operator):
         raise InvalidArgumentError(
             f"torch_executed_ops takes names and torch.ops objects, got {operator!r:.80}"
         )

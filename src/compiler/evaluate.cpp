@@ -70,17 +70,69 @@ std::shared_ptr<Constant> allocate_like(const ingot_tensor& tensor) {
                            {tensor.shape, tensor.shape + tensor.rank});
 }
 
-std::vector<ConstantPtr> run(Session& session, ingot_device device, const Graph& graph,
-                             const std::vector<ConstantPtr>& arguments) {
-  Transfers transfers(session, device);
-  std::vector<ingot_tensor> inputs;
-  for (const ConstantPtr& argument : arguments) {
-    const bool is_mutated =
-        inputs.size() < graph.inputs.size() && graph.inputs[inputs.size()].updated;
-    inputs.push_back(transfers.send(*argument, is_mutated));
+}  // namespace
+
+struct Evaluator::Parts {
+  struct Ports {
+    std::vector<bool> is_mutated;  // by input
+    size_t output_count = 0;
+  };
+
+  std::vector<ingot_tensor> send(Transfers& transfers, size_t method,
+                                 const std::vector<ConstantPtr>& arguments) const {
+    const std::vector<bool>& is_mutated = methods[method].is_mutated;
+    std::vector<ingot_tensor> inputs;
+    for (const ConstantPtr& argument : arguments) {
+      const size_t index = inputs.size();
+      inputs.push_back(transfers.send(*argument, index < is_mutated.size() && is_mutated[index]));
+    }
+    return inputs;
   }
-  std::vector<ingot_tensor> outputs(graph.outputs.size());
-  raise_if_failed(session.output_shapes(0, inputs, outputs));
+
+  ingot_device device = {};
+  std::vector<Ports> methods;
+  FileWriter file;
+  ModelPtr model;
+  SessionPtr session;
+};
+
+Evaluator::Evaluator(const Program& program, const CompileOptions& options,
+                     std::span<const ingot_host_handler> handlers)
+    : parts_(std::make_unique<Parts>()) {
+  parts_->device = options.device;
+  for (const Method& method : program.methods) {
+    Parts::Ports& ports = parts_->methods.emplace_back();
+    ports.output_count = method.variants.front().outputs.size();
+    for (const GraphInput& input : method.variants.front().inputs) {
+      ports.is_mutated.push_back(static_cast<bool>(input.updated));
+    }
+  }
+  parts_->file.add_engine(build_engine(program, *make_backend(options, ""), options));
+  const std::string device = name_of(options.device);
+  const ingot_load_options load_options = {.device = device.c_str(),
+                                           .threads = options.threads,
+                                           .handlers = handlers.data(),
+                                           .handler_count = handlers.size()};
+  raise_if_failed(Model::create(load_options, parts_->model));
+  parts_->file.lend_to(*parts_->model);
+  raise_if_failed(parts_->model->load_engine(load_options));
+  raise_if_failed(Session::create(*parts_->model, /*deferred_checks=*/false, parts_->session));
+}
+
+Evaluator::~Evaluator() = default;
+
+bool Evaluator::accepts(size_t method, const std::vector<ConstantPtr>& inputs) {
+  Transfers transfers(*parts_->session, parts_->device);
+  std::vector<ingot_tensor> outputs(parts_->methods[method].output_count);
+  return parts_->session->output_shapes(method, parts_->send(transfers, method, inputs), outputs).ok();
+}
+
+std::vector<ConstantPtr> Evaluator::run(size_t method, const std::vector<ConstantPtr>& inputs) {
+  Session& session = *parts_->session;
+  Transfers transfers(session, parts_->device);
+  const std::vector<ingot_tensor> sent = parts_->send(transfers, method, inputs);
+  std::vector<ingot_tensor> outputs(parts_->methods[method].output_count);
+  raise_if_failed(session.output_shapes(method, sent, outputs));
 
   // Where a shape is known beforehand, the plan writes straight into the result.
   std::vector<std::shared_ptr<Constant>> results(outputs.size());
@@ -89,7 +141,7 @@ std::vector<ConstantPtr> run(Session& session, ingot_device device, const Graph&
     results[i] = allocate_like(outputs[i]);
     outputs[i] = transfers.place(*results[i]);
   }
-  raise_if_failed(session.run(0, inputs, outputs, nullptr));
+  raise_if_failed(session.run(method, sent, outputs, nullptr));
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (results[i] == nullptr) {
       results[i] = allocate_like(outputs[i]);
@@ -100,24 +152,9 @@ std::vector<ConstantPtr> run(Session& session, ingot_device device, const Graph&
   return {results.begin(), results.end()};
 }
 
-}  // namespace
-
 std::vector<ConstantPtr> evaluate(const Graph& graph, const std::vector<ConstantPtr>& inputs,
                                   const CompileOptions& options) {
-  FileWriter file;
-  {
-    const std::unique_ptr<Backend> backend = make_backend(options, "");
-    file.add_engine(build_engine(Program{{Method{"evaluate", {graph}}}}, *backend, options));
-  }
-  const std::string device = name_of(options.device);
-  const ingot_load_options load_options = {.device = device.c_str(), .threads = options.threads};
-  ModelPtr model;
-  raise_if_failed(Model::create(load_options, model));
-  file.lend_to(*model);
-  raise_if_failed(model->load_engine(load_options));
-  SessionPtr session;
-  raise_if_failed(Session::create(*model, /*deferred_checks=*/false, session));
-  return run(*session, options.device, graph, inputs);
+  return Evaluator(Program{{Method{"evaluate", {graph}}}}, options).run(0, inputs);
 }
 
 }  // namespace ingot

@@ -8,7 +8,9 @@
 #include "compiler/ir/verify.h"
 #include "compiler/lower/lower.h"
 #include "compiler/passes/decompose.h"
-#include "compiler/passes/passes.h"
+#include "compiler/passes/precision.h"
+#include "compiler/quantize/codes.h"
+#include "compiler/quantize/precision_plan.h"
 
 namespace ingot {
 namespace {
@@ -43,6 +45,8 @@ class Pipeline {
     }
   }
 
+  Program& program() const { return program_; }
+
   void transform(const std::function<Graph(Graph)>& change) {
     for (Graph* graph : graphs_) *graph = change(std::move(*graph));
   }
@@ -67,6 +71,11 @@ class Pipeline {
       const bool has_simplified = apply(rewrites);
       if (!apply(share_common_subexpressions()) && !has_simplified) return;
     }
+  }
+
+  void fold_all() {
+    // Knowing a mask's values can leave a little more to fold.
+    for (int round = 0; round < 2 && fold(Folding::kAll); ++round) simplify();
   }
 
   // Ends a pass: checks the graphs, and shows them if asked to.
@@ -99,18 +108,48 @@ class Pipeline {
   std::vector<Graph*> graphs_;
 };
 
-bool set_precision(Pipeline& pipeline, Precision precision) {
-  if (precision == Precision::kAsWritten) return false;
+constexpr DType kHalves[] = {DType::kFloat16, DType::kBFloat16};
+
+void widen(Pipeline& pipeline, const NodePrecisions& precisions, bool all) {
   bool has_changed = false;
-  for (const auto& [half, wanted] : {std::pair{DType::kFloat16, Precision::kFp16},
-                                     std::pair{DType::kBFloat16, Precision::kBf16}}) {
-    if (precision != wanted) has_changed |= pipeline.require(widen_to_float32(half));
+  for (const DType half : kHalves) {
+    has_changed |= pipeline.require(widen_to_float32(half, precisions, all));
   }
-  if (precision == Precision::kFp16 || precision == Precision::kBf16) {
-    const DType half = precision == Precision::kFp16 ? DType::kFloat16 : DType::kBFloat16;
-    has_changed |= pipeline.require(narrow_float32(half));
+  if (has_changed) pipeline.simplify();
+}
+
+void lower_precision(Pipeline& pipeline, PrecisionPlan& plan, const NodePrecisions& precisions) {
+  plan.quantize_layers(pipeline.program(), precisions);
+  if (has_integer_products(pipeline.program())) {
+    pipeline.simplify();
+    // A sum and the ReLU after it take a round each.
+    for (int round = 0; round < 2 && pipeline.apply(shorten_requantization()); ++round) {
+      pipeline.simplify();
+    }
   }
-  return has_changed;
+  for (const DType half : kHalves) {
+    if (!precisions.has_float_type(half)) continue;
+    if (pipeline.require(narrow_float32(half, precisions))) pipeline.simplify();
+  }
+  if (plan.quantize_weights(pipeline.program(), precisions)) pipeline.simplify();
+}
+
+void set_precision(Pipeline& pipeline, PrecisionPlan& plan, const CompileOptions& options,
+                   Findings& findings) {
+  widen(pipeline, plan.precisions(), /*all=*/plan.needs_measuring());
+  if (plan.needs_measuring()) {
+    pipeline.fold_all();
+    const Lowering lower = [&](const NodePrecisions& precisions) {
+      Program trial = pipeline.program();
+      Pipeline trial_pipeline(trial, options);
+      lower_precision(trial_pipeline, plan, precisions);
+      trial_pipeline.fold_all();
+      return trial;
+    };
+    plan.measure(pipeline.program(), lower, findings.warnings);
+    findings.calibration = std::make_shared<Calibration>(plan.calibration());
+  }
+  lower_precision(pipeline, plan, plan.precisions());
 }
 
 Rewrites decompose_unless_kept(const Backend& backend, std::vector<Op> ops) {
@@ -124,7 +163,14 @@ Rewrites decompose_unless_kept(const Backend& backend, std::vector<Op> ops) {
 }  // namespace
 
 Program optimize(Program program, const CompileOptions& options) {
+  Findings findings;
+  return optimize(std::move(program), options, findings);
+}
+
+Program optimize(Program program, const CompileOptions& options, Findings& findings) {
   Pipeline pipeline(program, options);
+  PrecisionPlan plan(options);
+  findings.warnings = plan.precisions().unmatched(program);
   pipeline.finish("convert");
 
   pipeline.require(split_maps());
@@ -132,15 +178,16 @@ Program optimize(Program program, const CompileOptions& options) {
   if (pipeline.fold(Folding::kScalars)) pipeline.simplify();
   pipeline.finish("simplify");
 
-  if (pipeline.apply(joined({recognize_activations(), recognize_norms(), recognize_attention()}))) {
+  if (pipeline.apply(joined({recognize_activations(), recognize_norms(), recognize_attention(),
+                             recognize_quantized_layers(options)}))) {
     pipeline.simplify();
   }
   pipeline.finish("recognize");
 
   // Weights stay expressions until all of these have had their say, so each is computed once.
   // Only a GPU gains from bare norms, but the file would hold two sets of weights if it made its
-  // own.
-  if (options.device.kind == INGOT_CUDA) pipeline.apply(fold_norm_affine());
+  // own. Quantised weights would lose by taking in a norm's outliers.
+  if (options.device.kind == INGOT_CUDA && !plan.quantizes()) pipeline.apply(fold_norm_affine());
   if (pipeline.apply(fold_scales())) pipeline.simplify();
   pipeline.finish("fold_scales");
 
@@ -148,11 +195,10 @@ Program optimize(Program program, const CompileOptions& options) {
   pipeline.apply(merge_siblings());
   pipeline.finish("merge_siblings");
 
-  if (set_precision(pipeline, options.precision)) pipeline.simplify();
+  set_precision(pipeline, plan, options, findings);
   pipeline.finish("precision");
 
-  // Knowing a mask's values can leave a little more to fold.
-  for (int round = 0; round < 2 && pipeline.fold(Folding::kAll); ++round) pipeline.simplify();
+  pipeline.fold_all();
   pipeline.finish("fold_constants");
   return program;
 }

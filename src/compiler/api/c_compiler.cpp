@@ -12,9 +12,9 @@ struct ingot_compiler : ingot::Compiler {};
 namespace ingot {
 namespace {
 
-void check_weight(const char* name, const ingot_tensor& tensor) {
+void check_tensor(const std::string& what, const ingot_tensor& tensor) {
   if (tensor.device.kind != INGOT_CPU) {
-    raise(INGOT_INVALID_ARGUMENT, "weight '{}': expected a tensor in host memory", name);
+    raise(INGOT_INVALID_ARGUMENT, "{}: expected a tensor in host memory", what);
   }
   bool is_sound = tensor.dtype >= 0 && tensor.dtype < kDTypeCount && tensor.rank >= 0 &&
                   tensor.rank <= kMaxRank;
@@ -24,8 +24,7 @@ void check_weight(const char* name, const ingot_tensor& tensor) {
         tensor.shape[axis] >= 0 && !__builtin_mul_overflow(bytes, tensor.shape[axis], &bytes);
   }
   if (!is_sound || (tensor.data == nullptr && !is_empty(tensor))) {
-    raise(INGOT_INVALID_ARGUMENT, "weight '{}': expected data, a known dtype and a sound shape",
-          name);
+    raise(INGOT_INVALID_ARGUMENT, "{}: expected data, a known dtype and a sound shape", what);
   }
 }
 
@@ -50,9 +49,23 @@ void gather(const ingot_tensor& tensor, int axis, const std::byte* from, std::by
   }
 }
 
+std::shared_ptr<Constant> dense_copy(const ingot_tensor& tensor) {
+  const auto dtype = static_cast<DType>(tensor.dtype);
+  auto constant = allocate_constant(dtype, {tensor.shape, tensor.shape + tensor.rank});
+  const auto* data = static_cast<const std::byte*>(tensor.data);
+  std::byte* next = constant->storage.get();
+  if (is_empty(tensor)) return constant;
+  if (is_row_major(tensor)) {
+    std::memcpy(next, data, constant->byte_count());
+  } else {
+    gather(tensor, 0, data, next);
+  }
+  return constant;
+}
+
 // Uses the caller's memory where it is dense and aligned.
 ConstantPtr to_constant(const char* name, const ingot_tensor& tensor) {
-  check_weight(name, tensor);
+  check_tensor(fmt::format("weight '{}'", name), tensor);
   const auto dtype = static_cast<DType>(tensor.dtype);
   Ints shape(tensor.shape, tensor.shape + tensor.rank);
   auto* data = static_cast<std::byte*>(tensor.data);
@@ -61,10 +74,8 @@ ConstantPtr to_constant(const char* name, const ingot_tensor& tensor) {
     const std::shared_ptr<std::byte> borrowed(data, [](std::byte*) {});
     return std::make_shared<const Constant>(Constant{dtype, std::move(shape), borrowed, name});
   }
-  const std::shared_ptr<Constant> constant = allocate_constant(dtype, std::move(shape));
+  const std::shared_ptr<Constant> constant = dense_copy(tensor);
   constant->name = name;
-  std::byte* next = constant->storage.get();
-  if (!is_empty(tensor)) gather(tensor, 0, data, next);
   return constant;
 }
 
@@ -139,6 +150,26 @@ ingot_status ingot_compiler_set_input_range(ingot_compiler* compiler, const char
                               {max_shape, max_shape + rank});
   };
   return guarded(set).to_c();
+}
+
+ingot_status ingot_compiler_add_calibration(ingot_compiler* compiler, const char* method,
+                                            const ingot_tensor* inputs, size_t input_count) {
+  INGOT_REQUIRE(compiler != nullptr && method != nullptr && (inputs != nullptr || input_count == 0));
+  const auto add = [&] {
+    std::vector<ingot::ConstantPtr> copies;
+    for (size_t i = 0; i < input_count; ++i) {
+      ingot::check_tensor(fmt::format("calibration input {}", i), inputs[i]);
+      copies.push_back(ingot::dense_copy(inputs[i]));
+    }
+    compiler->add_calibration(method, std::move(copies));
+  };
+  return guarded(add).to_c();
+}
+
+ingot_status ingot_compiler_signature(ingot_compiler* compiler, const char* method,
+                                      const char** signature) {
+  INGOT_REQUIRE(compiler != nullptr && method != nullptr && signature != nullptr);
+  return guarded([&] { *signature = compiler->signature(method).c_str(); }).to_c();
 }
 
 ingot_status ingot_compiler_add_converter(ingot_compiler* compiler, const char* name,

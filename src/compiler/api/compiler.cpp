@@ -1,13 +1,17 @@
 #include "compiler/api/compiler.h"
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
+#include <utility>
 
+#include "compiler/api/calibration_input.h"
 #include "compiler/api/option_table.h"
 #include "compiler/api/report.h"
 #include "compiler/error.h"
 #include "compiler/partition/support.h"
 #include "compiler/pipeline.h"
+#include "compiler/quantize/precision_plan.h"
 
 namespace ingot {
 namespace {
@@ -108,6 +112,23 @@ void Compiler::set_input_range(const std::string& input, const Ints& min_shape,
   ingot::set_input_range(*sources_.back().source, input, min_shape, opt_shape, max_shape);
 }
 
+void Compiler::add_calibration(const std::string& method, std::vector<ConstantPtr> inputs) {
+  const auto is_named = [&](const SourceVariant& source) { return source.method == method; };
+  if (!has_method(stored_.program, method) &&
+      std::none_of(sources_.begin(), sources_.end(), is_named)) {
+    raise(INGOT_INVALID_ARGUMENT, "calibration: no method '{}' has been added", method);
+  }
+  edit_quantization(options_).samples.push_back({method, std::move(inputs)});
+}
+
+const std::string& Compiler::signature(const std::string& method) {
+  const std::string name = "ingot.signature/" + method;
+  for (const auto* assets : {&converted(start()).assets, &std::as_const(stored_).assets}) {
+    if (const auto found = assets->find(name); found != assets->end()) return found->second;
+  }
+  raise(INGOT_INVALID_ARGUMENT, "no method '{}' has been added", method);
+}
+
 CompileOptions Compiler::start() const {
   if (sources_.empty() && stored_.program.methods.empty()) {
     raise(INGOT_INVALID_ARGUMENT, "there is nothing to compile: add a program first");
@@ -149,28 +170,58 @@ const std::string& Compiler::analyze() {
   return analysis_;
 }
 
-Program Compiler::stored_program(const CompileOptions& options) const {
-  const Precision stored = stored_options_.precision;
-  if (stored_.program.methods.empty() || options.precision == stored) return stored_.program;
-  if (stored == Precision::kFp16 || stored == Precision::kBf16) {
+// Otherwise a file's graphs are optimised again, which only those with all their digits can be.
+bool Compiler::keeps_stored_precision(const CompileOptions& options) const {
+  const CompileOptions& stored = stored_options_;
+  const Quantization& settings = quantization_of(options);
+  const bool has_same_weights =
+      options.weights == stored.weights && options.weight_group_size == stored.weight_group_size;
+  const bool has_new_choices = !options.precision_pins.empty() || !settings.samples.empty() ||
+                               settings.calibration || settings.max_error > 0;
+  const bool has_same_precision = options.precision == stored.precision && !has_new_choices;
+  if (stored_.program.methods.empty() || (has_same_precision && has_same_weights)) return true;
+  if (stored.precision >= Precision::kFp16 && options.precision != stored.precision) {
     raise(INGOT_INVALID_ARGUMENT,
           "precision: the file's weights are rounded to {0} already, so expected {0}, got {1}; "
           "compile the original model instead",
-          precision_name(stored_options_), precision_name(options));
+          precision_name(stored), precision_name(options));
   }
-  return optimize(stored_.program, options);
+  const bool is_quantized =
+      stored.precision == Precision::kInt8 || stored.weights != WeightFormat::kAsComputed;
+  if (is_quantized || (stored.precision >= Precision::kFp16 && has_new_choices)) {
+    raise(INGOT_INVALID_ARGUMENT,
+          "the file's weights are rounded already, so its layers cannot be given other precisions; "
+          "compile the original model instead");
+  }
+  return false;
 }
 
-FileContents Compiler::gather(const CompileOptions& options) {
-  FileContents contents = {stored_program(options), {}, assets_};
+FileContents Compiler::gather(CompileOptions options) {
+  open_calibration_file(options);
+  FileContents contents = {{}, {}, assets_};
   converted(options);
   Conversion conversion = *std::exchange(conversion_, std::nullopt);
   contents.report = merge_reports(stored_.report, conversion.report);
   contents.assets.merge(conversion.assets);
-  contents.assets.insert(stored_.assets.begin(), stored_.assets.end());
-  for (Method& method : optimize(std::move(conversion.program), options).methods) {
-    contents.program.methods.push_back(std::move(method));
+
+  const std::vector<Method>& stored = stored_.program.methods;
+  std::vector<Method>& methods =
+      (keeps_stored_precision(options) ? contents.program : conversion.program).methods;
+  methods.insert(methods.begin(), stored.begin(), stored.end());
+  Findings findings;
+  if (!conversion.program.methods.empty()) {
+    for (Method& method : optimize(std::move(conversion.program), options, findings).methods) {
+      contents.program.methods.push_back(std::move(method));
+    }
   }
+  if (findings.calibration != nullptr) {
+    const std::string& text = contents.assets[kCalibrationAsset] = to_string(*findings.calibration);
+    write_calibration_file(options, text);
+  }
+  contents.assets.insert(stored_.assets.begin(), stored_.assets.end());
+  contents.report = merge_reports(
+      contents.report,
+      report_precision(contents.program, findings.calibration.get(), findings.warnings));
   return contents;
 }
 
@@ -181,7 +232,8 @@ void Compiler::build_file(const std::string& path) {
 }
 
 ModelPtr Compiler::build(const ingot_load_options& load_options) {
-  const CompileOptions options = start();
+  CompileOptions options = start();
+  edit_quantization(options).handlers = {load_options.handlers, load_options.handler_count};
   return Build(gather(options), options).load(load_options);
 }
 

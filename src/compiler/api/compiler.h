@@ -23,7 +23,9 @@ class Compiler {
   void add_ingot(const std::string& path);
   void set_input_range(const std::string& input, const Ints& min_shape, const Ints& opt_shape,
                        const Ints& max_shape);
+  void add_calibration(const std::string& method, std::vector<ConstantPtr> inputs);
 
+  const std::string& signature(const std::string& method);
   const std::string& analyze();
   void build_file(const std::string& path);
   ModelPtr build(const ingot_load_options& load_options);
@@ -33,8 +35,8 @@ class Compiler {
   // The options of a build that starts now.
   CompileOptions start() const;
   const Conversion& converted(const CompileOptions& options);
-  Program stored_program(const CompileOptions& options) const;
-  FileContents gather(const CompileOptions& options);
+  bool keeps_stored_precision(const CompileOptions& options) const;
+  FileContents gather(CompileOptions options);
 
   CompileOptions options_;
   std::set<std::string> options_set_;

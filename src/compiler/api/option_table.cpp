@@ -4,9 +4,11 @@
 #include <charconv>
 #include <cmath>
 #include <limits>
+#include <type_traits>
 
 #include "compiler/api/backends.h"
 #include "compiler/error.h"
+#include "compiler/quantize/quantization.h"
 #include "runtime/model.h"
 
 namespace ingot {
@@ -25,9 +27,27 @@ bool read_number(const std::string& text, Number& value) {
   return result.ec == std::errc() && result.ptr == end;
 }
 
+// A field of the options, or of their Quantization.
+template <typename T>
+const T& read(const CompileOptions& options, T CompileOptions::*field) {
+  return options.*field;
+}
+template <typename T>
+const T& read(const CompileOptions& options, T Quantization::*field) {
+  return quantization_of(options).*field;
+}
+template <typename T>
+T& edit(CompileOptions& options, T CompileOptions::*field) {
+  return options.*field;
+}
+template <typename T>
+T& edit(CompileOptions& options, T Quantization::*field) {
+  return edit_quantization(options).*field;
+}
+
 template <auto kField>
 Texts show_field(const CompileOptions& options) {
-  return {fmt::format("{}", options.*kField)};
+  return {fmt::format("{}", read(options, kField))};
 }
 
 template <auto kField>
@@ -54,7 +74,7 @@ constexpr Option integer(const char* name, OptionScope scope, const char* help) 
 template <auto kField>
 constexpr Option text(const char* name, OptionScope scope, const char* help) {
   const auto parse = [](const char* /*name*/, const std::string& text, CompileOptions& options) {
-    options.*kField = text;
+    edit(options, kField) = text;
   };
   return {{name, help, 0, 0}, scope, parse, show_field<kField>};
 }
@@ -78,19 +98,79 @@ constexpr Option device(const char* help) {
   return {{"device", help, 0, 0}, OptionScope::kBuild, parse, show};
 }
 
-constexpr std::string_view kPrecisionNames[] = {"as_written", "fp32", "tf32", "fp16", "bf16"};
+// Each in the order of its enumeration.
+constexpr std::string_view kPrecisionNames[] = {"as_written", "fp32", "tf32", "fp16", "bf16", "int8"};
+constexpr std::string_view kWeightNames[] = {"as_computed", "int8", "int4"};
+constexpr std::string_view kClippingNames[] = {"mse", "minmax", "percentile", "entropy"};
 
-constexpr Option precision(const char* help) {
+size_t position_among(std::span<const std::string_view> names, const char* option,
+                      const std::string& text) {
+  const auto found = std::find(names.begin(), names.end(), text);
+  if (found != names.end()) return found - names.begin();
+  std::string others;
+  for (const std::string_view name : names.subspan(1)) {
+    others += fmt::format("{}{}", others.empty() ? "" : ", ", name);
+  }
+  reject(option, fmt::format("{} or {}", others, names.front()), text);
+}
+
+template <auto kField, const auto& kNames>
+constexpr Option choice(const char* name, OptionScope scope, const char* help) {
   const auto parse = [](const char* name, const std::string& text, CompileOptions& options) {
-    const auto* found = std::find(std::begin(kPrecisionNames), std::end(kPrecisionNames), text);
-    if (found == std::end(kPrecisionNames))
-      reject(name, "fp32, tf32, fp16, bf16 or as_written", text);
-    options.precision = static_cast<Precision>(found - kPrecisionNames);
+    const size_t position = position_among(kNames, name, text);
+    auto& field = edit(options, kField);
+    field = static_cast<std::remove_reference_t<decltype(field)>>(position);
   };
   const auto show = [](const CompileOptions& options) {
-    return Texts{std::string(kPrecisionNames[static_cast<int>(options.precision)])};
+    return Texts{std::string(kNames[static_cast<int>(read(options, kField))])};
   };
-  return {{"precision", help, 0, 0}, OptionScope::kEngines, parse, show};
+  return {{name, help, 0, 0}, scope, parse, show};
+}
+
+template <auto kField, int... kAllowed>
+constexpr Option one_of(const char* name, OptionScope scope, const char* help) {
+  const auto parse = [](const char* name, const std::string& text, CompileOptions& options) {
+    int value = 0;
+    if (!read_number(text, value) || ((value != kAllowed) && ...)) {
+      reject(name, "one of" + ((" " + std::to_string(kAllowed)) + ...), text);
+    }
+    edit(options, kField) = value;
+  };
+  return {{name, help, 0, 0}, scope, parse, show_field<kField>};
+}
+
+template <auto kField, int kLeast, int kMost>
+constexpr Option real(const char* name, OptionScope scope, const char* help) {
+  const auto parse = [](const char* name, const std::string& text, CompileOptions& options) {
+    double value = 0;
+    if (!read_number(text, value) || !(value >= kLeast && value <= kMost)) {
+      reject(name, fmt::format("a number from {} to {}", kLeast, kMost), text);
+    }
+    edit(options, kField) = value;
+  };
+  return {{name, help, 0, 0}, scope, parse, show_field<kField>};
+}
+
+constexpr Option precision_pins(const char* help) {
+  const auto parse = [](const char* name, const std::string& text, CompileOptions& options) {
+    const size_t equals = text.rfind('=');
+    const std::string value = text.substr(equals + 1);
+    const auto* found = std::find(std::begin(kPrecisionNames), std::end(kPrecisionNames), value);
+    const auto precision = static_cast<Precision>(found - kPrecisionNames);
+    if (equals == 0 || equals == std::string::npos || found == std::end(kPrecisionNames) ||
+        precision == Precision::kAsWritten || precision == Precision::kTf32) {
+      reject(name, "NAME=PRECISION, with fp32, fp16, bf16 or int8", text);
+    }
+    options.precision_pins.push_back({text.substr(0, equals), precision});
+  };
+  const auto show = [](const CompileOptions& options) {
+    Texts texts;
+    for (const auto& [pattern, precision] : options.precision_pins) {
+      texts.push_back(fmt::format("{}={}", pattern, kPrecisionNames[static_cast<int>(precision)]));
+    }
+    return texts;
+  };
+  return {{"precision_pins", help, 0, 1}, OptionScope::kBuild, parse, show};
 }
 
 constexpr Option timeout(const char* help) {
@@ -107,13 +187,33 @@ constexpr Option timeout(const char* help) {
 
 using enum OptionScope;
 using O = CompileOptions;
+using Q = Quantization;
 
 constexpr Option kOptions[] = {
     device("Where the model runs: cpu, cuda or cuda:N"),
     list<&O::targets>(
         "targets", kBuild,
         "An architecture to build an engine for, such as sm_86; default: this host's"),
-    precision("fp32, tf32, fp16 or bf16; default: the model's own dtypes"),
+    choice<&O::precision, kPrecisionNames>(
+        "precision", kEngines, "fp32, tf32, fp16, bf16 or int8; default: the model's own dtypes"),
+    precision_pins("NAME=PRECISION: a module or an operator that is to have another precision"),
+    choice<&O::weights, kWeightNames>("weights", kEngines,
+                                      "int8 or int4: how to store the weights of matrix products"),
+    one_of<&O::weight_group_size, 32, 64, 128, 256>("weight_group_size", kEngines,
+                                                    "How many int4 weights share a scale"),
+    choice<&Q::clipping, kClippingNames>(
+        "calibration_method", kBuild, "How int8 chooses ranges: mse, minmax, percentile or entropy"),
+    real<&Q::percentile, 50, 100>("calibration_percentile", kBuild,
+                                  "The percentage of values that the percentile method covers"),
+    text<&Q::file>("calibration_file", kProcess,
+                   "Where to keep the calibration; with no calibration inputs, where to read it"),
+    real<&Q::smoothing, 0, 1>("smoothing", kBuild,
+                              "0 to 1: how much of int8 activations' outliers moves into weights"),
+    one_of<&Q::weight_run, 0, 4, 8, 16>(
+        "int8_run", kBuild,
+        "0, 4, 8 or 16: longer is faster on AVX2, and 0 leaves int8 weights all their range"),
+    real<&Q::max_error, 0, 1>("max_error", kBuild,
+                              "Raise layers until this error holds on the calibration inputs"),
     flag<&O::require_full_compilation>("require_full_compilation", kBuild,
                                        "Fail rather than leave any operator to PyTorch"),
     list<&O::torch_executed_ops>("torch_executed_ops", kBuild,

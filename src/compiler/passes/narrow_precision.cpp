@@ -8,8 +8,8 @@
 #include <limits>
 #include <unordered_set>
 
-#include "compiler/passes/passes.h"
 #include "compiler/passes/patterns.h"
+#include "compiler/passes/precision.h"
 
 namespace ingot {
 namespace {
@@ -64,12 +64,32 @@ bool follows_operands(const Node& node) {
   }
 }
 
+// The sums of an integer product as floats, with their scale and then perhaps their shift.
+bool is_dequantized_product(Value value) {
+  if (is(value, kAdd) && (varies_only_along(operand(value, 1), 1) ||
+ varies_only_along(operand(value, 1), value.rank() - 1))) value = operand(value);
+  return is(value, kMul) && is(operand(value), kCast) &&
+         is_integer_product(*operand(operand(value)).node);
+}
+
 // The arithmetic that leads up to an index or a rounding, back to the layers that it starts from.
 std::unordered_set<const Node*> index_arithmetic(const Uses& uses) {
   std::unordered_set<const Node*> found;
+  // What leads to 8-bit codes needs float32 only in the epilogue that makes them.
+  std::unordered_set<const Node*> quantizing;
   for (auto entry = uses.live_nodes().rbegin(); entry != uses.live_nodes().rend(); ++entry) {
     const Node& node = **entry;
     const Value result = node.result();
+    if (is(result, kCast) && size_of(result.dtype()) == 1 && is_integer(result.dtype())) {
+      quantizing.insert(&node);
+    }
+    if (quantizing.contains(&node)) {
+      found.insert(&node);
+      for (const Value input : node.inputs) {
+        if (input.op() == Op::kMap && uses.count(input) == 1) quantizing.insert(input.node);
+      }
+      continue;
+    }
     if (node.op == Op::kSuppress || (is(result, kCast) && is_integer(result.dtype())) ||
         is_any_of(result, {kFloor, kCeil, kTrunc, kRound, kFloorDiv, kFmod, kRemainder})) {
       found.insert(&node);
@@ -92,8 +112,9 @@ struct Notes {
 
 class Narrower {
  public:
-  Narrower(Rewriter& rewriter, DType half)
+  Narrower(Rewriter& rewriter, DType half, const NodePrecisions& precisions)
       : b_(rewriter),
+        precisions_(precisions),
         notes_(rewriter.notes<Notes>()),
         half_(half),
         largest_(half == DType::kFloat16 ? 65504 : 0x1.fep127) {}
@@ -103,7 +124,11 @@ class Narrower {
       return b_.clone(node, {narrowed(node.inputs[0])});
     }
     if (node.results[0].dtype != DType::kFloat32) return {};
-    const Kind result_kind = kind_of_result(node);
+    Kind result_kind = kind_of_result(node);
+    // Whoever pins a layer to float32 fears for its range, so what follows stays wide too.
+    if (result_kind == Kind::kHalf && precisions_.float_type(node) != half_) {
+      result_kind = Kind::kWide;
+    }
     const Value result =
         result_kind == Kind::kHalf ? b_.cast(in_half(node), DType::kFloat32) : node.result();
     if (result_kind != Kind::kFloat) notes_.kinds[result] = result_kind;
@@ -145,7 +170,15 @@ class Narrower {
     if (!follows_operands(node)) return Kind::kFloat;
     if (!notes_.index_arithmetic) notes_.index_arithmetic = index_arithmetic(b_.original_uses());
     if (notes_.index_arithmetic->contains(&b_.original())) return Kind::kFloat;
-    return node.op == Op::kMap ? kind_of_map(node) : kind_of_follower(node);
+    if (node.op != Op::kMap) return kind_of_follower(node);
+    return ends_dequantizing() ? Kind::kHalf : kind_of_map(node);
+  }
+
+  bool ends_dequantizing() const {
+    const Value result = b_.original().result();
+    if (!is_dequantized_product(result)) return false;
+    const Node* user = b_.original_uses().only_user(result);
+    return user == nullptr || user->op != Op::kMap || !is_dequantized_product(user->result());
   }
 
   Kind kind_of_follower(const Node& node) {
@@ -270,6 +303,7 @@ class Narrower {
   }
 
   Rewriter& b_;
+  const NodePrecisions& precisions_;
   Notes& notes_;
   DType half_;
   double largest_;
@@ -277,9 +311,10 @@ class Narrower {
 
 }  // namespace
 
-Rewrites narrow_float32(DType half) {
-  return {{"narrow precision",
-           [half](Rewriter& b, const Node& node) { return Narrower(b, half).visit(node); }}};
+Rewrites narrow_float32(DType half, const NodePrecisions& precisions) {
+  return {{"narrow precision", [half, &precisions](Rewriter& b, const Node& node) {
+             return Narrower(b, half, precisions).visit(node);
+           }}};
 }
 
 }  // namespace ingot

@@ -2,8 +2,8 @@
 // which its widened readers look through.
 #include <algorithm>
 
-#include "compiler/passes/passes.h"
 #include "compiler/passes/patterns.h"
+#include "compiler/passes/precision.h"
 
 namespace ingot {
 namespace {
@@ -54,9 +54,12 @@ Value widen(Rewriter& b, const Node& node, DType half) {
 
 }  // namespace
 
-Rewrites widen_to_float32(DType half) {
-  return {
-      {"widen precision", [half](Rewriter& b, const Node& node) { return widen(b, node, half); }}};
+Rewrites widen_to_float32(DType half, const NodePrecisions& precisions, bool all) {
+  return {{"widen precision", [half, &precisions, all](Rewriter& b, const Node& node) {
+             const std::optional<DType> wanted = precisions.float_type(node);
+             const bool leaves = (wanted && (all || wanted != half)) || precisions.is_int8(node);
+             return leaves ? widen(b, node, half) : Value{};
+           }}};
 }
 
 }  // namespace ingot

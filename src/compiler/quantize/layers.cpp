@@ -1,0 +1,117 @@
+#include "compiler/quantize/layers.h"
+
+#include <algorithm>
+#include <set>
+
+#include "compiler/error.h"
+#include "compiler/passes/patterns.h"
+#include "compiler/quantize/codes.h"
+#include "compiler/quantize/weight_set.h"
+
+namespace ingot {
+namespace {
+
+// Shorter sums are geometry or colour conversion, where integers gain nothing and errors matter.
+constexpr int64_t kShortestSum = 8;
+
+bool is_embedding(const Node& node) {
+  return node.op == Op::kGather && node.origin != nullptr && is_float(node.results[0].dtype) &&
+         node.origin->op.starts_with("aten.embedding.");
+}
+
+bool is_layer(const Node& node) {
+  return node.op == Op::kMatMul || node.op == Op::kConv || node.op == Op::kAttention ||
+         node.op == Op::kQuantizedMatMul || is_embedding(node);
+}
+
+// Two methods may be different modules whose paths are alike. Their weights tell them apart.
+class Namer {
+ public:
+  void start_graph() { counts_.clear(); }
+
+  std::string name(const Node& node, Value weight, const std::string& method) {
+    const bool has_module = node.origin != nullptr && !node.origin->module.empty();
+    std::string name = has_module ? node.origin->module : "(model)";
+    if (const int count = ++counts_[name]; count > 1) name += fmt::format("#{}", count);
+    const bool is_taken = owners_.try_emplace(name, weight).first->second != weight;
+    return is_taken ? fmt::format("{}/{}", method, name) : name;
+  }
+
+ private:
+  std::map<std::string, int> counts_;
+  std::map<std::string, Value> owners_;
+};
+
+// The convolution that makes `value`, with its bias, for one reader alone.
+const Node* private_conv(const Uses& uses, Value value) {
+  if (uses.count(value) != 1) return nullptr;
+  if (is(value, ScalarFn::kAdd) && varies_only_along(operand(value, 1), 1)) value = operand(value);
+  return value.op() == Op::kConv && uses.count(value) == 1 ? value.node : nullptr;
+}
+
+// Where two convolutions are added, the deeper takes the sum as its epilogue, and the other's
+// result is stored.
+void add_shortcuts(const Graph& graph, std::vector<Site>& sites) {
+  const Uses uses(graph);
+  std::unordered_map<const Node*, int> depths;
+  std::unordered_map<const Node*, Layer> layers;
+  for (const Site& site : sites) layers.emplace(site.layer.node, site.layer);
+  for (const NodePtr& node : graph.nodes) {
+    int depth = 0;
+    for (const Value input : node->inputs) depth = std::max(depth, depths.at(input.node));
+    depths[node.get()] = depth + (node->op == Op::kConv ? 1 : 0);
+    if (node->results.empty() || !is(node->result(), ScalarFn::kAdd)) continue;
+
+    Value early = node->inputs[0];
+    Value late = node->inputs[1];
+    if (depths[early.node] > depths[late.node]) std::swap(early, late);
+    const auto shortcut = layers.find(private_conv(uses, early));
+    if (shortcut == layers.end() || !layers.contains(private_conv(uses, late))) continue;
+    sites.push_back({shortcut->second.name + ":output", shortcut->second, early});
+  }
+}
+
+}  // namespace
+
+std::vector<const Graph*> graphs_of(const Program& program) {
+  std::vector<const Graph*> graphs;
+  for (const Method& method : program.methods) {
+    for (const Graph& graph : method.variants) graphs.push_back(&graph);
+  }
+  return graphs;
+}
+
+std::vector<Layer> find_layers(const Program& program) {
+  std::vector<Layer> layers;
+  WeightSet weights;
+  Namer namer;
+  size_t index = 0;
+  for (const Method& method : program.methods) {
+    for (const Graph& graph : method.variants) {
+      namer.start_graph();
+      for (const NodePtr& node : graph.nodes) {
+        if (!is_layer(*node)) continue;
+        const Value weight = weights.identify(node->inputs[is_embedding(*node) ? 0 : 1]);
+        layers.push_back(
+            {namer.name(*node, weight, method.name), index, node.get(), static_cast<bool>(weight)});
+      }
+      ++index;
+    }
+  }
+  return layers;
+}
+
+std::vector<Site> find_sites(const Program& program, const std::vector<Layer>& layers) {
+  std::vector<Site> sites;
+  for (const Layer& layer : layers) {
+    const Node& node = *layer.node;
+    if (!layer.has_constant_weight || !suits_integers(node)) continue;
+    const Shape& weight = node.inputs[1].shape();
+    if (element_count(weight).value() < kShortestSum * weight[0].value()) continue;
+    sites.push_back({layer.name, layer, node.inputs[0]});
+  }
+  for (const Graph* graph : graphs_of(program)) add_shortcuts(*graph, sites);
+  return sites;
+}
+
+}  // namespace ingot
