@@ -5,12 +5,19 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import torch
 import zoo
 from torch import Tensor, nn
 
-DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+# Of the model that each contender starts from, by precision.
+DTYPES = {
+    "fp32": torch.float32,
+    "fp16": torch.float16,
+    "bf16": torch.bfloat16,
+    "int8": torch.float32,
+}
 
 # One call on the case's inputs, giving an output that the caller owns.
 Call = Callable[[], object]
@@ -23,10 +30,15 @@ class Case:
     device: str
     precision: str
     threads: int
+    rounds: int = 7
 
     @property
     def name(self) -> str:
         return f"{self.model}-{self.batch}"
+
+    def file(self, folder: Path, contender: str) -> Path:
+        """Where a contender keeps what it builds, less the extension."""
+        return folder / f"{self.name}-{contender.replace(' ', '-')}"
 
 
 @dataclass
@@ -89,11 +101,13 @@ class Subject:
         self.original_inputs = tuple(x.to(case.device) for x in inputs)
 
         # Channels-last is the peers' best form for a convolutional network on a GPU.
-        is_cnn = any(isinstance(module, nn.BatchNorm2d) for module in model.modules())
+        self.is_cnn = any(isinstance(module, nn.BatchNorm2d) for module in model.modules())
         self.layout = (
-            torch.channels_last if is_cnn and case.device == "cuda" else torch.preserve_format
+            torch.channels_last if self.is_cnn and case.device == "cuda" else torch.preserve_format
         )
-        self.model = copy.deepcopy(self.original).to(DTYPES[case.precision])
+        is_unchanged = DTYPES[case.precision] == torch.float32 and case.device == "cpu"
+        self.model = self.original if is_unchanged else copy.deepcopy(self.original)
+        self.model.to(DTYPES[case.precision])
         self.model.to(memory_format=self.layout)  # type: ignore[call-overload]
         self.inputs = tuple(self._convert(x) for x in self.original_inputs)
         self.peer_model = self.model

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import platform
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import ingot
 import torch
 from case import Call, Case, Measurement, Result, Subject, error
 from peers import PEERS
 
-ROUNDS = 7
 BLOCK_SECONDS = 0.06
 # Long enough for one contender's idle threads to stop spinning before the next is timed.
 CPU_PAUSE_SECONDS = 0.25
+INT8_ERROR = 0.1
 
 
 @dataclass
@@ -31,21 +34,25 @@ class Turns:
     wait_for_all: Callable[[], object]
 
 
-def peer_file(folder: Path, case: Case, peer: str) -> Path:
-    return folder / f"{case.name}-{peer.replace(' ', '-')}"
-
-
-def export_peer(case: Case, peer: str, folder: Path) -> None:
-    """Writes the peer's file, unless an earlier run left it in the folder."""
-    path = peer_file(folder, case, peer)
-    marker = Path(f"{path}.{case.device}-{case.precision}.done")
-    if (export := PEERS[peer].export) and not marker.exists():
+def export_peers(case: Case, peers: list[str], folder: Path) -> None:
+    """Writes each peer's file in turn, unless an earlier run left it in the folder."""
+    subject = functools.cache(lambda: Subject(case))
+    for peer in peers:
+        path = case.file(folder, peer)
+        # The CPU's peers all export the float32 original.
+        form = case.precision if case.device == "cuda" else "fp32"
+        marker = Path(f"{path}.{case.device}-{form}.done")
+        if (export := PEERS[peer].export) is None or marker.exists():
+            continue
         for stale in folder.glob(f"{path.name}.*.done"):
             stale.unlink()
-        subject = Subject(case)
-        with torch.no_grad():
-            export(subject, path)
-        marker.touch()
+        try:
+            with torch.no_grad():
+                export(subject(), path)
+        except Exception as failure:  # it then fails to load, which the table shows
+            print(f"{peer} could not export {case.name}: {failure!r}", file=sys.stderr)
+        else:
+            marker.touch()
 
 
 class Bench:
@@ -77,9 +84,10 @@ class Bench:
 
     def _build_ingot(self) -> Call:
         inputs = self.subject.inputs
-        model = self.compiled = ingot.compile(
-            self.subject.model, inputs, require_full_compilation=True, threads=self.case.threads
-        )
+        options: dict[str, Any] = {"require_full_compilation": True, "threads": self.case.threads}
+        if self.case.precision == "int8":
+            options |= {"precision": "int8", "calibration": [inputs]}
+        model = self.compiled = ingot.compile(self.subject.model, inputs, **options)
         return lambda: model(*inputs)
 
     def _enter(self, name: str, build: Callable[[], Call]) -> None:
@@ -93,7 +101,7 @@ class Bench:
         self.calls[name] = call
 
     def _enter_peer(self, peer: str) -> None:
-        path = peer_file(self.folder, self.case, peer)
+        path = self.case.file(self.folder, peer)
         self._enter(peer, lambda: PEERS[peer].load(self.subject, path))
 
     def _check(self, reference: torch.Tensor, eager_error: float) -> None:
@@ -102,6 +110,9 @@ class Bench:
                 output = call()
             self.measurements[name].error = error(output, reference)
         bound = 1e-4 if self.case.precision == "fp32" else 2 * eager_error
+        if self.case.precision == "int8":
+            peer = self.measurements.get("ORT static INT8", Measurement())
+            bound = max(INT8_ERROR, peer.error)
         ours = self.measurements["Ingot"]
         if not ours.error < bound:
             ours.failure = f"error {ours.error:.1e} is not under {bound:.1e}"
@@ -130,7 +141,7 @@ class Bench:
             for name, call in self.calls.items()
         }
         samples: dict[str, list[float]] = {name: [] for name in self.calls}
-        for _ in range(ROUNDS):
+        for _ in range(self.case.rounds):
             for name, call in self.calls.items():
                 samples[name].append(self._block(call, counts[name]))
         for name, seconds in samples.items():

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import onnx_peers
 import torch
-from case import Call, Subject
+from case import DTYPES, Call, Subject
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Peer:
     # Writes the file that `load` reads. It runs in a process of its own, beside the others.
     export: Callable[[Subject, Path], None] | None = None
     module: str = "torch"
+    precisions: tuple[str, ...] = ("fp32", "fp16", "bf16")  # the tables that it is in
 
     @property
     def is_installed(self) -> bool:
@@ -48,24 +50,6 @@ def _aotinductor(subject: Subject, path: Path) -> Call:
     compiled = torch._inductor.aoti_load_package(f"{path}.pt2")
     inputs = subject.inputs
     return lambda: compiled(*inputs)
-
-
-# ONNX Runtime and ExecuTorch lack bfloat16 kernels for most operators, so they always run float32.
-def _export_onnx(subject: Subject, path: Path) -> None:
-    torch.onnx.export(subject.original, subject.original_inputs, f"{path}.onnx", verbose=False)
-
-
-def _onnx_runtime(subject: Subject, path: Path) -> Call:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = subject.case.threads
-    session = onnxruntime.InferenceSession(f"{path}.onnx", options, ["CPUExecutionProvider"])
-    feed = {
-        wanted.name: x.numpy()
-        for wanted, x in zip(session.get_inputs(), subject.original_inputs, strict=True)
-    }
-    return lambda: session.run(None, feed)[0]
 
 
 def _import_openvino() -> Any:
@@ -97,6 +81,7 @@ def _openvino(subject: Subject, path: Path) -> Call:
     return lambda: request.infer(inputs, share_inputs=True)[0]
 
 
+# It lacks bfloat16 kernels for most operators, so it always runs float32.
 def _export_executorch(subject: Subject, path: Path) -> None:
     from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
     from executorch.exir import to_edge_transform_and_lower
@@ -118,7 +103,14 @@ def _executorch(subject: Subject, path: Path) -> Call:
 PEERS = {
     "torch.compile": Peer("any", _torch_compile),
     "AOTInductor": Peer("cuda", _aotinductor, _export_aotinductor),
-    "ONNX Runtime": Peer("cpu", _onnx_runtime, _export_onnx, "onnxruntime"),
+    onnx_peers.FLOAT32: Peer("cpu", onnx_peers.load, onnx_peers.export, "onnxruntime", (*DTYPES,)),
+    # These two start from the file of the one above.
+    "ORT static INT8": Peer(
+        "cpu", onnx_peers.load, onnx_peers.export_static, "onnxruntime", ("int8",)
+    ),
+    "ORT dynamic INT8": Peer(
+        "cpu", onnx_peers.load, onnx_peers.export_dynamic, "onnxruntime", ("int8",)
+    ),
     "OpenVINO": Peer("cpu", _openvino, _export_openvino, "openvino"),
     "ExecuTorch": Peer("cpu", _executorch, _export_executorch, "executorch"),
 }

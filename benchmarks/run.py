@@ -19,7 +19,7 @@ import table
 import torch
 import zoo
 from case import DTYPES, Case, Result
-from measure import Bench, Turns, export_peer
+from measure import Bench, Turns, export_peers
 from peers import PEERS
 
 DEFAULT_MODELS = [name for name in zoo.MODELS if name != "resnet18"]
@@ -33,6 +33,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--batch", nargs="+", type=int, help="default: 1, and 32 on a GPU")
     parser.add_argument("--peers", nargs="*", choices=PEERS, help="default: all for the device")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--rounds", type=int, default=Case.rounds)
     parser.add_argument("--keep", type=Path, help="a folder for profiles and peers' files to reuse")
     parser.add_argument("--write", action="store_true", help="update docs/performance.md")
     return parser.parse_args()
@@ -49,15 +50,12 @@ def _pool(workers: int) -> ProcessPoolExecutor:
 
 def _run_together(cases: list[Case], peers: list[str], folder: Path) -> list[Result]:
     """Builds all of the cases at once, each in its own process, and then times them in turn."""
-    exporting = [peer for peer in peers if PEERS[peer].export is not None]
     with contextlib.ExitStack() as stack:
         manager = stack.enter_context(multiprocessing.Manager())
         exported, ready = manager.Event(), manager.Barrier(len(cases))
         turns = Turns(manager.Lock(), exported.wait, ready.wait)
         exports = [
-            stack.enter_context(_pool(1)).submit(export_peer, case, peer, folder)
-            for case in cases
-            for peer in exporting
+            stack.enter_context(_pool(1)).submit(export_peers, case, peers, folder) for case in cases
         ]
         if cases[0].device == "cpu":
             wait(exports)  # with few cores, building beside them would gain nothing
@@ -85,12 +83,17 @@ def main() -> int:
     precision = arguments.precision or ("fp16" if on_gpu else "fp32")
     peers = arguments.peers
     if peers is None:
-        peers = [name for name, peer in PEERS.items() if peer.device in ("any", arguments.device)]
+        peers = [
+            name
+            for name, peer in PEERS.items()
+            if peer.device in ("any", arguments.device) and precision in peer.precisions
+        ]
         for missing in [name for name in peers if not PEERS[name].is_installed]:
             print(f"{missing} is not installed, and is left out", file=sys.stderr)
             peers.remove(missing)
+    threads = 1 if on_gpu else arguments.threads
     cases = [
-        Case(model, batch, arguments.device, precision, 1 if on_gpu else arguments.threads)
+        Case(model, batch, arguments.device, precision, threads, arguments.rounds)
         for batch in arguments.batch or ([1, 32] if on_gpu else [1])
         for model in arguments.models
     ]

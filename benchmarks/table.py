@@ -7,12 +7,14 @@ from pathlib import Path
 
 from case import Measurement, Result
 from ceilings import Ceilings
+from onnx_peers import FLOAT32
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 
 
 # A peer past this is marked, though its time still counts against Ingot.
 WRONG_ERROR = 0.1
+WRONG_INT8_ERROR = 0.5
 
 
 def speedup(result: Result) -> float | None:
@@ -22,12 +24,13 @@ def speedup(result: Result) -> float | None:
     return min(times.values()) / ours if ours and times else None
 
 
-def _milliseconds(measurement: Measurement) -> str:
+def _milliseconds(measurement: Measurement, precision: str) -> str:
     if measurement.failure:
         return "failed"
     time = measurement.seconds * 1e3
     figure = f"{time:.0f}" if time >= 100 else f"{time:#.3g}".rstrip(".")
-    return figure if measurement.error < WRONG_ERROR else f"{figure} (wrong output)"
+    limit = WRONG_INT8_ERROR if precision == "int8" else WRONG_ERROR
+    return figure if measurement.error < limit else f"{figure} (wrong output)"
 
 
 def _roofline_seconds(result: Result, limits: Ceilings) -> float:
@@ -36,27 +39,38 @@ def _roofline_seconds(result: Result, limits: Ceilings) -> float:
     )
 
 
-def _row(result: Result, names: list[str], limits: Ceilings) -> list[str]:
-    ours = result.contenders["Ingot"]
+def _row(result: Result, limits: Ceilings) -> dict[str, str]:
+    """Cells by their columns' headings."""
+    case, contenders = result.case, result.contenders
+    ours = contenders["Ingot"]
     ratio = speedup(result)
-    return [
-        result.case.model,
-        str(result.case.batch),
-        *(_milliseconds(result.contenders[name]) for name in names),
-        f"{ratio:.2f}" if ratio else "",
-        f"{_roofline_seconds(result, limits) / ours.seconds:.0%}" if ours.seconds else "",
-        f"{ours.error:.1e}",
-        f"{result.eager_error:.1e}",
-        f"{result.weight_bytes / 1e6:.0f} + {result.session_bytes / 1e6:.0f}",
-    ]
+    row = {"Model": case.model, "Batch": str(case.batch)}
+    row |= {f"{name}, ms": _milliseconds(m, case.precision) for name, m in contenders.items()}
+    row["Speed-up"] = f"{ratio:.2f}" if ratio else ""
+
+    def over_ours(seconds: float, form: str) -> str:
+        return format(seconds / ours.seconds, form) if ours.seconds else ""
+
+    # A CPU's ceiling is measured in FP32 only.
+    if case.device == "cuda" or case.precision == "fp32":
+        row["Of roofline"] = over_ours(_roofline_seconds(result, limits), ".0%")
+    elif FLOAT32 in contenders:
+        row[f"Against {FLOAT32}'s FP32"] = over_ours(contenders[FLOAT32].seconds, ".2f")
+    row["Error"] = f"{ours.error:.1e}"
+    if case.precision != "int8":
+        row["Eager's error"] = f"{result.eager_error:.1e}"
+    for name in contenders:
+        if "INT8" in name:
+            row[f"{name}'s error"] = f"{contenders[name].error:.1e}"
+    sizes = f"{result.weight_bytes / 1e6:.0f} + {result.session_bytes / 1e6:.0f}"
+    return row | {"Weights + session, MB": sizes}
 
 
 def render(results: list[Result], limits: Ceilings) -> str:
     first = results[0]
-    names = list(first.contenders)
-    header = ["Model", "Batch", *(f"{name}, ms" for name in names), "Speed-up", "Of roofline"]
-    header += ["Error", "Eager's error", "Weights + session, MB"]
-    rows = [header, ["---"] * len(header), *(_row(result, names, limits) for result in results)]
+    cells = [_row(result, limits) for result in results]
+    header = list(cells[0])
+    rows = [header, ["---"] * len(header), *([row[name] for name in header] for row in cells)]
     lines = [f"{first.hardware}, {first.case.precision.upper()}. {limits}", ""]
     lines += ["| " + " | ".join(row) + " |" for row in rows]
     for batch in sorted({result.case.batch for result in results}):

@@ -23,6 +23,11 @@ using Bytes = std::vector<std::byte>;
 constexpr const char* kIsaVariable = "INGOT_CPU_ISA";
 
 void encode(double value, DType dtype, std::byte* to) {
+  if (is_integer(dtype)) {
+    const auto whole = static_cast<int64_t>(value);
+    std::memcpy(to, &whole, size_of(dtype));
+    return;
+  }
   const auto single = static_cast<float>(value);
   const uint16_t half =
       dtype == DType::kFloat16 ? float_to_float16(single) : float_to_bfloat16(single);
@@ -32,6 +37,9 @@ void encode(double value, DType dtype, std::byte* to) {
 }
 
 double decode(const std::byte* from, DType dtype) {
+  if (dtype == DType::kUInt8) return static_cast<uint8_t>(*from);
+  if (dtype == DType::kInt8) return static_cast<int8_t>(*from);
+  if (dtype == DType::kInt32) return *reinterpret_cast<const int32_t*>(from);
   float single = 0;
   uint16_t half = 0;
   std::memcpy(is_half(dtype) ? static_cast<void*>(&half) : &single, from, size_of(dtype));
@@ -66,11 +74,14 @@ std::vector<const char*> instruction_sets(DType dtype) {
     raise_if_failed(cpu::choose_isa(isa));
     return isa;
   }();
-  const cpu::Isa last = dtype == DType::kBFloat16 ? kBest : std::min(kBest, cpu::Isa::kAvx512);
+  using enum cpu::Isa;
+  std::vector<cpu::Isa> sets = {kPortable, kAvx2, kAvx512};
+  if (dtype == DType::kBFloat16) sets.insert(sets.end(), {kAvx512Bf16, kAmx});
+  if (is_integer(dtype)) sets.insert(sets.end(), {kAvxVnni, kAvx512Vnni, kAmx});
+  if (kBest == kNeonDot) sets.push_back(kNeonDot);
   std::vector<const char*> names;
-  for (int level = 0; level <= static_cast<int>(last); ++level) {
-    const auto isa = static_cast<cpu::Isa>(level);
-    if (isa != cpu::Isa::kNeonDot || isa == kBest) names.push_back(cpu::name_of(isa));
+  for (const cpu::Isa isa : sets) {
+    if (isa <= kBest) names.push_back(cpu::name_of(isa));
   }
   return names;
 }
@@ -157,6 +168,7 @@ Data random_data(Ints shape, DType dtype) {
   Data data = zeros(std::move(shape), dtype);
   for (double& value : data.values) {
     value = 2.0 * engine() / std::minstd_rand::max() - 1;
+    if (is_integer(dtype)) value = std::floor(value * 128) + (dtype == DType::kUInt8 ? 128 : 0);
     std::byte bytes[sizeof(float)];
     encode(value, dtype, bytes);
     value = dtype == DType::kBool ? value > -0.5 : decode(bytes, dtype);
@@ -235,9 +247,12 @@ void Trial::check(Value result, const Data& expected, const std::string& kernel,
     inputs.push_back(describe(data, storage.emplace_back(encode(data))));
   }
 
+  // A clamp leaves a sum's own error as it was, but the result is rounded after it.
   const double tolerance =
-      roundings * tolerance_of(expected.dtype) * std::max(largest_sum_, largest_finite(expected));
-  for (const char* isa : instruction_sets(expected.dtype)) {
+      roundings * std::max(tolerance_of(DType::kFloat32) * largest_sum_,
+                           tolerance_of(expected.dtype) * largest_finite(expected));
+  const DType computed = is_integer(inputs_[0].dtype) ? inputs_[0].dtype : expected.dtype;
+  for (const char* isa : instruction_sets(computed)) {
     SCOPED_TRACE(isa);
     setenv(kIsaVariable, isa, 1);
     const Outcome alone = run(file, 1, inputs, expected);

@@ -16,7 +16,7 @@ struct Data {
 };
 
 Data zeros(Ints shape, DType dtype = DType::kFloat32);
-// Uniform between -1 and 1, or for bool mostly true.
+// Uniform between -1 and 1, or over all 8-bit integers, or for bool mostly true.
 Data random_data(Ints shape, DType dtype = DType::kFloat32);
 
 enum class Tail : uint8_t {
@@ -45,7 +45,8 @@ class Trial {
   Value add_tail(Tail tail, int channel_axis, Value sums, Data& expected);
 
   // Also checks that a step's label starts with `kernel`, and that the number of threads changes
-  // no bit of the result. NaN and infinity must be just where they are expected.
+  // no bit of the result. NaN and infinity must be just where they are expected. With no
+  // `roundings`, the result must be exact.
   void check(Value result, const Data& expected, const std::string& kernel, int roundings = 1);
 
  private:

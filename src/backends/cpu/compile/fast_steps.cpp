@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/cpu/compile/epilogue_walk.h"
 #include "backends/cpu/compile/steps.h"
 
 namespace ingot::cpu::fast {
@@ -13,23 +14,12 @@ constexpr Key<bool> kHardSwish{"hard_swish"};
 constexpr Key<double> kLow{"low"};
 constexpr Key<double> kHigh{"high"};
 
-int arity_of(const ScalarInstr& instr) {
-  return info_of(instr.fn).arity;
-}
-
-// Follows the sum through the start of a program for as long as a Finish can do the same.
+// Finds the start of an epilogue that a Finish can do.
 class Peeler {
  public:
-  // `inputs[i]` is the program's input i + 1.
   Peeler(const ScalarProgram& program, const std::vector<TensorRef>& inputs)
-      : instrs_(program.instrs), inputs_(inputs) {
-    const auto is_sum = [](const ScalarInstr& instr) {
-      return instr.fn == ScalarFn::kInput && instr.operands[0] == 0;
-    };
-    if (std::count_if(instrs_.begin(), instrs_.end(), is_sum) != 1) return;
-    sum_ = static_cast<int>(std::find_if(instrs_.begin(), instrs_.end(), is_sum) - instrs_.begin());
-    for (int user = only_user(); user >= 0 && absorb(instrs_[user]); user = only_user())
-      sum_ = user;
+      : walk_(program, inputs) {
+    while (walk_.next() != nullptr && absorb(*walk_.next())) walk_.advance();
   }
 
   // Moves the peeled part into the step's inputs and attributes, and leaves it the rest.
@@ -41,48 +31,20 @@ class Peeler {
     if (bias_ != nullptr) step.inputs.push_back(*bias_);
     if (addend_ != nullptr) step.inputs.push_back(*addend_);
 
-    ScalarProgram rest;
-    int input_count = 1;
-    const std::vector<bool> is_live = live_instructions();
-    std::vector<int> places(instrs_.size());
-    for (int index = 0; index < instrs_.size(); ++index) {
-      if (!is_live[index]) continue;
-      ScalarInstr instr = instrs_[index];
-      if (index == sum_) instr = {ScalarFn::kInput, instr.dtype};
-      if (instr.fn == ScalarFn::kInput && instr.operands[0] > 0) {
-        step.inputs.push_back(inputs_[instr.operands[0] - 1]);
-        instr.operands[0] = input_count++;
-      }
-      for (int i = 0; i < arity_of(instr); ++i) instr.operands[i] = places[instr.operands[i]];
-      places[index] = static_cast<int>(rest.instrs.size());
-      rest.instrs.push_back(instr);
-    }
-    const bool is_finished = sum_ + 1 == instrs_.size() && rest.result_dtype() == DType::kFloat32;
+    ScalarProgram rest = walk_.rest(step.inputs);
+    const bool is_finished = walk_.is_at_end() && rest.result_dtype() == DType::kFloat32;
     step.program = is_finished ? ScalarProgram{} : std::move(rest);
   }
 
  private:
-  // The one instruction that uses the sum, once; or else -1.
-  int only_user() const {
-    int user = -1;
-    for (int index = 0; index < instrs_.size(); ++index) {
-      for (int i = 0; i < arity_of(instrs_[index]); ++i) {
-        if (instrs_[index].operands[i] != sum_) continue;
-        if (user >= 0) return -1;
-        user = index;
-      }
-    }
-    return user;
-  }
-
   bool absorb(const ScalarInstr& user) {
     if (user.dtype != DType::kFloat32 || hard_swish_) return false;
     if (user.fn == ScalarFn::kHardSwish) return hard_swish_ = !low_ && !high_;
     if (user.fn == ScalarFn::kRelu) return absorb_bound(low_, 0);
-    if (arity_of(user) != 2) return false;
-    const ScalarInstr& other = instrs_[user.operands[user.operands[0] == sum_ ? 1 : 0]];
-    if (other.fn == ScalarFn::kInput) {
-      return user.fn == ScalarFn::kAdd && absorb_term(inputs_[other.operands[0] - 1]);
+    if (info_of(user.fn).arity != 2) return false;
+    const ScalarInstr& other = walk_.other_operand(user);
+    if (const TensorRef* term = walk_.rows_read_by(other)) {
+      return user.fn == ScalarFn::kAdd && absorb_term(*term);
     }
     if (other.fn != ScalarFn::kConstant) return false;
     if (user.fn == ScalarFn::kMax) return absorb_bound(low_, constant_value(other));
@@ -97,26 +59,12 @@ class Peeler {
   }
 
   bool absorb_term(const TensorRef& term) {
-    if (low_ || high_ || addend_ != nullptr || !term.row_pitch({})) return false;
-    const TensorRef matrix = *as_matrix(term);
-    const bool is_one_row = matrix.size(0) == 1 || matrix.stride(0) == 0;
-    (is_one_row && bias_ == nullptr ? bias_ : addend_) = &term;
+    if (low_ || high_ || addend_ != nullptr) return false;
+    (is_one_row(term) && bias_ == nullptr ? bias_ : addend_) = &term;
     return true;
   }
 
-  std::vector<bool> live_instructions() const {
-    std::vector<bool> is_live(instrs_.size());
-    is_live.back() = true;
-    for (int index = static_cast<int>(instrs_.size()) - 1; index >= 0; --index) {
-      if (!is_live[index] || index == sum_) continue;
-      for (int i = 0; i < arity_of(instrs_[index]); ++i) is_live[instrs_[index].operands[i]] = true;
-    }
-    return is_live;
-  }
-
-  const std::vector<ScalarInstr>& instrs_;
-  const std::vector<TensorRef>& inputs_;
-  int sum_ = -1;  // the instruction that gives the sum as the registers leave it
+  EpilogueWalk walk_;
   const TensorRef* bias_ = nullptr;
   const TensorRef* addend_ = nullptr;
   std::optional<double> low_;

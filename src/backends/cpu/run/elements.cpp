@@ -1,5 +1,6 @@
 #include "backends/cpu/run/elements.h"
 
+#include "backends/cpu/run/codes.h"
 #include "base/float16.h"
 
 namespace ingot::cpu {
@@ -30,6 +31,9 @@ void load_tile(Isa isa, const Tile& from, Rows<T> to, int64_t rows, int64_t colu
   const Tile target = to.tile();
   if (is_vector_copy(target.dtype, from.dtype)) {
     return INGOT_FOR_ISA(isa, copy_tile)(from, target, rows, columns);
+  }
+  if (target.dtype == DType::kFloat32 && is_code(from.dtype) && from.column_stride == 1) {
+    return INGOT_FOR_ISA(isa, widen_codes)(from, target, rows, columns);
   }
   const auto same = [](auto value) { return value; };
   switch (from.dtype) {

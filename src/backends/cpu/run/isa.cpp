@@ -18,7 +18,7 @@
 namespace ingot::cpu {
 namespace {
 
-constexpr const char* kNames[] = {"portable", "neondot", "avx2", "avx512", "avx512bf16", "amx"};
+constexpr const char* kNames[] = {"portable", "neondot", "avx2", "avxvnni", "avx512", "avx512vnni", "avx512bf16", "amx"};
 
 #if defined(__x86_64__)
 
@@ -62,12 +62,18 @@ bool request_tiles() {
 #endif
 }
 
+bool has_avx_vnni() {
+  constexpr unsigned kAvxVnni = 1U << 4;
+  static const bool kHasIt = CpuidLeaf(7, 0).eax >= 1 && has_all(CpuidLeaf(7, 1).eax, kAvxVnni);
+  return kHasIt;
+}
+
 Isa detect_beyond_portable(const CpuidLeaf& basic) {
   constexpr unsigned kAvxState = 0x6;
   constexpr unsigned kAvx512State = 0xe0;
   constexpr unsigned kTileState = 0x60000;
   constexpr unsigned kBf16 = 1U << 5;
-  constexpr unsigned kAmxTileAndBf16 = 1U << 24 | 1U << 22;
+  constexpr unsigned kAmxInt8TileAndBf16 = 1U << 25 | 1U << 24 | 1U << 22;
 
   if (!has_all(basic.ecx, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C)) return Isa::kPortable;
   const unsigned state = saved_state();
@@ -77,10 +83,11 @@ Isa detect_beyond_portable(const CpuidLeaf& basic) {
   }
   if (!has_all(state, kAvx512State) ||
       !has_all(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL)) {
-    return Isa::kAvx2;
+    return Isa::kAvxVnni;  // for `detect` to confirm
   }
-  if (extended.eax < 1 || !has_all(CpuidLeaf(7, 1).eax, kBf16)) return Isa::kAvx512;
-  const bool has_tiles = has_all(state, kTileState) && has_all(extended.edx, kAmxTileAndBf16);
+  if (!has_all(extended.ecx, bit_AVX512VNNI)) return Isa::kAvx512;
+  if (extended.eax < 1 || !has_all(CpuidLeaf(7, 1).eax, kBf16)) return Isa::kAvx512Vnni;
+  const bool has_tiles = has_all(state, kTileState) && has_all(extended.edx, kAmxInt8TileAndBf16);
   return has_tiles ? Isa::kAmx : Isa::kAvx512Bf16;
 }
 
@@ -95,6 +102,7 @@ Status detect(Isa cap, Isa& isa) {
                              : INGOT_HAS_AVX2 ? kLastOfAvx2
                                               : Isa::kPortable;
   isa = cap == Isa::kNeonDot ? Isa::kPortable : std::min({kBest, cap, kMostBuilt});
+  if (isa == Isa::kAvxVnni && !has_avx_vnni()) isa = Isa::kAvx2;
   if (isa < kLeastBuilt) {
     return fail(INGOT_DEVICE_ERROR,
                 "this build of Ingot has code for %s only, and the processor or the variable "
@@ -138,7 +146,8 @@ Status choose_isa(Isa& isa) {
   }
   return fail(
       INGOT_INVALID_ARGUMENT,
-      "INGOT_CPU_ISA should be portable, neondot, avx2, avx512, avx512bf16 or amx, but is '%s'",
+      "INGOT_CPU_ISA should be portable, neondot, avx2, avxvnni, avx512, avx512vnni, avx512bf16 or "
+"amx, but is '%s'",
       cap);
 }
 

@@ -7,10 +7,19 @@
 
 namespace ingot::cpu {
 
-// Each includes those of its architecture before it. The portable set has 128-bit vectors: SSE4.2
-// or NEON. kNeonDot shares its code and the last two share AVX-512's, and they let that code call
-// functions that have a target attribute.
-enum class Isa : uint8_t { kPortable, kNeonDot, kAvx2, kAvx512, kAvx512Bf16, kAmx };
+// Each includes those of its architecture before it, except that no other implies kAvxVnni. Only
+// the portable set (SSE4.2 or NEON), kAvx2 and kAvx512 have code of their own. The others share
+// that of the last of these before them, and let it use a few more instructions.
+enum class Isa : uint8_t {
+  kPortable,
+  kNeonDot,
+  kAvx2,
+  kAvxVnni,
+  kAvx512,
+  kAvx512Vnni,
+  kAvx512Bf16,
+  kAmx
+};
 
 const char* name_of(Isa isa);
 

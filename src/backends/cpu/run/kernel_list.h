@@ -26,7 +26,10 @@
 #define INGOT_CPU_FAST_KERNELS(X) \
   X(matmul) X(conv) X(winograd) X(depthwise) X(bottleneck) X(stage_image) X(attention)
 
-#define INGOT_CPU_KERNELS(X) INGOT_CPU_GENERAL_KERNELS(X) INGOT_CPU_FAST_KERNELS(X)
+// The kernels for quantised models.
+#define INGOT_CPU_QUANTIZED_KERNELS(X) X(integer_conv)
+
+#define INGOT_CPU_KERNELS(X) INGOT_CPU_QUANTIZED_KERNELS(X) INGOT_CPU_GENERAL_KERNELS(X) INGOT_CPU_FAST_KERNELS(X)
 
 namespace ingot::cpu {
 

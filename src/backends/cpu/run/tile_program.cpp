@@ -206,6 +206,18 @@ void store_result(Isa isa, const TileValues& result, DType held, const Tile& out
   });
 }
 
+void store_codes(Isa isa, const TileValues& result, const Quantizer& quantizer, const Tile& output,
+                 const TileBlock& block) {
+  const Tile source{result.data, DType::kFloat32, result.pitch, result.step};
+  const Rows<float> rows =
+      read_rows(isa, source, block.rows, block.columns, reinterpret_cast<float*>(block.slots));
+  const bool is_direct = output.column_stride == 1;
+  uint8_t codes[kMostBlockElements];
+  const Tile target = is_direct ? output : Tile{codes, output.dtype, block.columns};
+  INGOT_FOR_ISA(isa, quantize_rows)(quantizer, rows.tile(), target, block.rows, block.columns);
+  if (!is_direct) INGOT_FOR_ISA(isa, copy_tile)(target, output, block.rows, block.columns);
+}
+
 }  // namespace
 
 TileProgram::TileProgram() = default;
@@ -214,10 +226,8 @@ TileProgram::~TileProgram() = default;
 Status TileProgram::prepare(std::span<const ScalarInstr> program, Isa isa,
                             const ingot_allocator& allocator) {
   input_count_ = 0;
-  int widest = sizeof(float);
   for (const ScalarInstr& instr : program) {
     if (instr.fn == ScalarFn::kInput) input_count_ = std::max(input_count_, instr.operands[0] + 1);
-    widest = std::max(widest, size_of(held_as(instr.dtype)));
   }
   if (program.empty() || program.size() > kMaxScalarInstrs || input_count_ > kMaxScalarInputs) {
     return fail(INGOT_BAD_FILE, "a program has %zu instructions and %d inputs", program.size(),
@@ -226,9 +236,13 @@ Status TileProgram::prepare(std::span<const ScalarInstr> program, Isa isa,
   program_ = program;
   isa_ = isa;
 
-  const Translator translator(program, isa);
+  const size_t length = split_quantizer(program, quantizer_);
+  quantizes_ = length < program.size();
+  const Translator translator(program.first(length), isa);
   INGOT_TRY(steps_.allocate(allocator, translator.used_step_count()));
   const int slot_count = translator.emit(steps_.data()) + 1;  // the first is for storing
+  int widest = sizeof(float);
+  for (const TileStep& step : steps_) widest = std::max(widest, size_of(held_as(step.dtype)));
   const auto fitting = std::bit_floor(static_cast<unsigned>(kSlotMemory / slot_count / widest));
   block_elements_ = std::min<int>(fitting, kMostBlockElements);
   slot_bytes_ = block_elements_ * widest;
@@ -244,6 +258,12 @@ bool TileProgram::accepts_input(int number, DType dtype) const {
 
 bool TileProgram::accepts_output(DType dtype) const {
   return can_stand_for(dtype, program_.back().dtype);
+}
+
+const Quantizer* TileProgram::as_quantizer() const {
+  const TileStep& first = steps_[0];
+  const bool is_alone = steps_.size() == 1 && first.fn == ScalarFn::kInput && first.operands[0] == 0;
+  return quantizes_ && is_alone ? &quantizer_ : nullptr;
 }
 
 uint32_t TileProgram::run(const Tile* inputs, const Tile& output, int64_t rows,
@@ -298,7 +318,11 @@ uint32_t TileProgram::run_block(const Tile* inputs, const Tile& output,
       errors |= call_function(step, values, values[index], block);
     }
   }
-  if (!writes_directly) store_result(isa_, values[count - 1], held, output, block, block.slots);
+  if (quantizes_) {
+    store_codes(isa_, values[count - 1], quantizer_, output, block);
+  } else if (!writes_directly) {
+    store_result(isa_, values[count - 1], held, output, block, block.slots);
+  }
   return errors;
 }
 

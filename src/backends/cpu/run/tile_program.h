@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "backends/cpu/run/codes.h"
 #include "backends/cpu/run/tile.h"
 #include "base/allocator.h"
 #include "base/scalar.h"
@@ -26,6 +27,8 @@ class TileProgram {
   // float32 does for a half type, which is how an epilogue gets a sum that is not yet rounded.
   bool accepts_input(int number, DType dtype) const;
   bool accepts_output(DType dtype) const;
+  // Null unless the program does nothing but quantise input 0.
+  const Quantizer* as_quantizer() const;
 
   // Tiles may have any size and strides. Float32 ones with contiguous rows are used where they lie,
   // and `output` may be the very same elements as an input. Each instruction costs an indirect
@@ -37,6 +40,8 @@ class TileProgram {
 
   std::span<const ScalarInstr> program_;
   Array<TileStep> steps_;
+  Quantizer quantizer_;  // takes the last step's value, if `quantizes_`
+  bool quantizes_ = false;
   Isa isa_ = Isa::kPortable;
   int input_count_ = 0;
   int block_elements_ = 0;

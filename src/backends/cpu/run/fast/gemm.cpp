@@ -21,36 +21,6 @@ struct Lookahead {
   int64_t floats = 0;
 };
 
-// Keeps TileProduct::rows on successive tiles, asking Factors only where the rows are not even.
-class RowTable {
- public:
-  RowTable(const Factors& factors, int64_t batch, const Chunk& chunk, int pitch)
-      : factors_(factors), batch_(batch), chunk_(chunk), pitch_(pitch) {}
-
-  const float* const* locate(int64_t row, int count) {
-    even_.count -= count_;
-    if (count <= count_ && count <= even_.count) {
-      const int64_t distance = count_ * even_.step;
-      for (int64_t segment = 0; segment < chunk_.segments; ++segment) {
-        for (int index = 0; index < count; ++index) rows_[segment * pitch_ + index] += distance;
-      }
-    } else {
-      even_ = factors_.locate(batch_, row, count, chunk_, rows_, pitch_);
-    }
-    count_ = count;
-    return rows_;
-  }
-
- private:
-  const Factors& factors_;
-  int64_t batch_;
-  Chunk chunk_;
-  int pitch_;
-  int count_ = 0;
-  EvenRows even_;
-  const float* rows_[Chunk::kMaxSegments * kAmxTileRows];
-};
-
 class GemmRun {
  public:
   GemmRun(const Gemm& gemm, const Factors& factors, const Packer& packer,
@@ -136,7 +106,8 @@ class GemmRun {
     product.prefetch_step =
         intervals > 0 ? divide_up(lookahead.floats * sizeof(float), all_intervals) : 0;
 
-    RowTable table(factors_, block.batch, chunk, multiplier.tile_rows);
+    const float* rows[Chunk::kMaxSegments * kAmxTileRows];
+    blocking::RowTable table(factors_, block.batch, chunk, rows, multiplier.tile_rows);
     const int64_t first_row = block.batch * gemm_.batch_rows + block.row;
     const int64_t column = block.batch * gemm_.batch_columns + block.column;
     Finish& finish = product.finish;

@@ -89,8 +89,9 @@ class Blocks {
     if (threads == 1) return;
     // Each block of rows packs for itself what was not packed at load.
     const int64_t min_rows = gemm.panels != nullptr ? kMinBlockRows : 2 * kMinBlockRows;
-    split(std::min(worthwhile, divide_up(threads * kTasksPerThread, gemm.batches)), min_rows,
-          threads);
+    // The tile unit is so quick that a narrow block would spend its time reading rows.
+    const int64_t tasks = threads * (tile_rows_ == kAmxTileRows ? 2 : kTasksPerThread);
+    split(std::min(worthwhile, divide_up(tasks, gemm.batches)), min_rows, threads);
     split(std::min(worthwhile, divide_up(threads, gemm.batches)), tile_rows_, threads);
   }
 
@@ -143,6 +144,36 @@ class Blocks {
   bool shares_out_rows_;
   int64_t row_blocks_;
   int64_t column_blocks_;
+};
+
+// Keeps TileProduct::rows on successive tiles, asking Factors only where the rows are not even.
+class RowTable {
+ public:
+  RowTable(const Factors& factors, int64_t batch, const Chunk& chunk, const float** rows, int pitch)
+      : factors_(factors), batch_(batch), chunk_(chunk), rows_(rows), pitch_(pitch) {}
+
+  const float* const* locate(int64_t row, int count) {
+    even_.count -= count_;
+    if (count <= count_ && count <= even_.count) {
+      const int64_t distance = count_ * even_.step;
+      for (int64_t segment = 0; segment < chunk_.segments; ++segment) {
+        for (int index = 0; index < count; ++index) rows_[segment * pitch_ + index] += distance;
+      }
+    } else {
+      even_ = factors_.locate(batch_, row, count, chunk_, rows_, pitch_);
+    }
+    count_ = count;
+    return rows_;
+  }
+
+ private:
+  const Factors& factors_;
+  int64_t batch_;
+  Chunk chunk_;
+  const float** rows_;
+  int pitch_;
+  int count_ = 0;
+  EvenRows even_;
 };
 
 }  // namespace ingot::cpu::blocking

@@ -5,7 +5,7 @@
 // needs.
 //
 // A "number" is any 32-bit word, though typed as a float. Where the processor has dot products of
-// bfloat16, it is a pair of those, neighbours along the sum; four bytes would do as well.
+// bfloat16, it is a pair of those, neighbours along the sum. In an integer product it is four bytes.
 #pragma once
 
 #include <cstdint>
@@ -61,6 +61,9 @@ struct TileProduct {
   int64_t prefetch_step = 0;
 
   float* workspace = nullptr;
+  // What Multiplier::stage_rows made of `rows`: one segment, with rows `staged_pitch` apart.
+  const float* staged = nullptr;
+  int64_t staged_pitch = 0;
 };
 
 struct Multiplier {
@@ -71,6 +74,13 @@ struct Multiplier {
   int64_t block_bytes = 0;  // of panels, that may be counted on to stay in the second-level cache
   int64_t workspace_floats = 0;
   void (*multiply)(const TileProduct&) = nullptr;
+
+  // For run_strips alone. A task calls `begin` and `end` round its products, and `stage_rows` once
+  // for each tile of rows, with a workspace of tile_rows * (panel_depth + 2 * kLineFloats) floats.
+  int depth_multiple = 1;  // panels have rows of zeros up to it
+  void (*begin)() = nullptr;
+  void (*stage_rows)(TileProduct&) = nullptr;
+  void (*end)() = nullptr;
 };
 
 INGOT_DECLARE_PER_ISA(extern const Multiplier kMultiplier)

@@ -39,9 +39,10 @@ bool has_pair_rows(const TensorView& tensor) {
 }
 
 TensorView as_words(TensorView tensor) {
+  const int per_word = size_of(DType::kFloat32) / size_of(tensor.dtype);
   tensor.dtype = DType::kFloat32;
-  tensor.shape[tensor.rank - 1] /= 2;
-  for (int axis = 0; axis + 1 < tensor.rank; ++axis) tensor.strides[axis] /= 2;
+  tensor.shape[tensor.rank - 1] /= per_word;
+  for (int axis = 0; axis + 1 < tensor.rank; ++axis) tensor.strides[axis] /= per_word;
   return tensor;
 }
 

@@ -35,7 +35,7 @@ void multiply_rows(const Multiplier& multiplier, const float* first, int64_t pit
                    TileProduct& product);
 
 // Names a layout of packed weights, for KernelSetup::packed_weight.
-enum class WeightFormat : uint8_t { kPanels = 1, kPairPanels, kWinograd };
+enum class WeightFormat : uint8_t { kPanels = 1, kPairPanels, kWinograd, kBytePanels, kByteWinograd };
 
 constexpr uint64_t format_key(WeightFormat format, uint64_t width, uint64_t variant) {
   return variant << 24 | width << 8 | static_cast<uint64_t>(format);
@@ -50,7 +50,7 @@ constexpr bool widens_to_float(DType dtype) {
 bool has_float_rows(const TensorView& tensor);
 // Whether a tensor is bfloat16 in whole pairs, which are neighbours along its last axis.
 bool has_pair_rows(const TensorView& tensor);
-// Such a tensor with each pair as one float32 word.
+// Such a tensor, or one of bytes in whole fours, as float32 words.
 TensorView as_words(TensorView tensor);
 
 // Chooses a Multiplier, and packs for it.
@@ -58,6 +58,8 @@ class Packer {
  public:
   Packer() = default;
   explicit Packer(Isa isa, bool has_pairs = false);
+  Packer(Isa isa, const Multiplier& multiplier)
+      : isa_(isa), multiplier_(&multiplier), copy_(INGOT_FOR_ISA(isa, copy_tile)) {}
 
   Isa isa() const { return isa_; }
   bool takes_pairs() const { return takes_pairs_; }

@@ -1,3 +1,4 @@
+#include "backends/cpu/run/codes.h"
 #include "backends/cpu/run/elements.h"
 #include "backends/cpu/run/kernel_list.h"
 #include "backends/cpu/run/kernels/loop_nest.h"
@@ -68,6 +69,10 @@ class PoolKernel final : public Kernel {
                      int thread) const {
     const TensorView& x = call.input(0);
     const int64_t channels = x.shape[1];
+    if (reduction_ == Reduction::kMax && is_code(x.dtype) && results.dtype == x.dtype &&
+        x.strides[1] == 1 && results.column_stride == 1) {
+      return INGOT_FOR_ISA(call.isa, pool_codes)(x.dtype, window, channels, results.data);
+    }
     if (compute_type(x.dtype) != DType::kFloat32 || (x.strides[1] != 1 && channels > 1)) {
       return with_wide_type(x.dtype, [&]<typename T>(T) {
         pool_plainly(call, window, results, call.scratch.of_thread<T>(thread));

@@ -1,6 +1,7 @@
 // Reductions as types, and the loop that runs one along a row.
 #pragma once
 
+#include "backends/cpu/run/row_functions.h"
 #include "backends/cpu/run/simd/math.h"
 
 namespace ingot::cpu::INGOT_ISA {
@@ -60,5 +61,15 @@ HWY_INLINE float reduce_row(const float* row, int64_t count, const Term& term) {
 struct Itself {
   HWY_INLINE Floats operator()(Floats x) const { return x; }
 };
+
+template <typename Visit>
+HWY_INLINE void for_each_tap(const PoolWindow& window, const Visit& visit) {
+  for (int64_t i = 0; i < window.counts[0]; ++i) {
+    for (int64_t j = 0; j < window.counts[1]; ++j) {
+      const int64_t line = i * window.strides[0] + j * window.strides[1];
+      for (int64_t k = 0; k < window.counts[2]; ++k) visit(line + k * window.strides[2]);
+    }
+  }
+}
 
 }  // namespace ingot::cpu::INGOT_ISA

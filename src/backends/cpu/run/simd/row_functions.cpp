@@ -6,16 +6,6 @@
 namespace ingot::cpu::INGOT_ISA {
 namespace {
 
-template <typename Visit>
-HWY_INLINE void for_each_tap(const PoolWindow& window, const Visit& visit) {
-  for (int64_t i = 0; i < window.counts[0]; ++i) {
-    for (int64_t j = 0; j < window.counts[1]; ++j) {
-      const int64_t line = i * window.strides[0] + j * window.strides[1];
-      for (int64_t k = 0; k < window.counts[2]; ++k) visit(line + k * window.strides[2]);
-    }
-  }
-}
-
 template <typename Op, typename Format>
 void reduce_window(const PoolWindow& window, int64_t channels, float scale, float* results) {
   const auto* first = static_cast<const typename Format::Element*>(window.first);

@@ -22,6 +22,15 @@ HWY_INLINE void store_up_to(Floats values, float* to, int64_t count) {
   }
 }
 
+// Draws the next `bytes` into the second-level cache.
+HWY_INLINE void prefetch_lines(uintptr_t& address, int64_t bytes) {
+  const uintptr_t end = address + bytes;
+  for (; address < end; address += kLineBytes) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+  }
+  address = end;
+}
+
 HWY_INLINE Floats clamp(Floats x, float low, float high) {
   return at_most(at_least(x, low), high);
 }

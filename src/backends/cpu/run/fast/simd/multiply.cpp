@@ -54,11 +54,7 @@ class Sums {
 
       int64_t step = 0;
       for (; step + kPrefetchInterval <= product.depth; step += kPrefetchInterval) {
-        const uintptr_t end = prefetch + product.prefetch_step;
-        for (; prefetch < end; prefetch += kLineBytes) {
-          __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
-        }
-        prefetch = end;
+        prefetch_lines(prefetch, product.prefetch_step);
         INGOT_UNROLL
         for (int ahead = 0; ahead < kPrefetchInterval; ++ahead, weights += kWidth) {
           add_products(rows, step + ahead, weights);

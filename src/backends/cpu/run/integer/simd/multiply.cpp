@@ -1,0 +1,162 @@
+#include "backends/cpu/run/integer/multiply.h"
+
+#include "backends/cpu/run/fast/simd/amx.h"
+#include "backends/cpu/run/integer/simd/tile.h"
+
+namespace ingot::cpu::INGOT_ISA {
+namespace {
+
+template <typename Words>
+constexpr ByteMultiplier kMultiplierOf = {integer_multiplier<Words>()};
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
+
+using ShortTag = hn::Repartition<int16_t, IntTag>;
+using Shorts = hn::Vec<ShortTag>;
+
+// Of unsigned and signed bytes: the sum of the products of each pair, which saturates.
+HWY_INLINE Shorts multiply_bytes(Ints32 a, Ints32 b) {
+#if HWY_TARGET <= HWY_AVX3
+  return {_mm512_maddubs_epi16(a.raw, b.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  return {_mm256_maddubs_epi16(a.raw, b.raw)};
+#else
+  return {_mm_maddubs_epi16(a.raw, b.raw)};
+#endif
+}
+
+// A run's weights take a register each.
+constexpr int kShortVectors = kLanes == 16 ? 2 : 1;
+
+template <int kLength>
+struct ShortRuns {
+  static constexpr int kVectors = kShortVectors;
+  static constexpr int kRun = kLength;
+
+  template <int kWords>
+  static HWY_INLINE void add(Ints32& sum, const Ints32* left, const Ints32* right) {
+    Shorts run = multiply_bytes(left[0], right[0]);
+    INGOT_UNROLL
+    for (int word = 1; word < kWords; ++word) run += multiply_bytes(left[word], right[word]);
+    sum += multiply_halves(hn::BitCast(kInts32, run), hn::Set(kInts32, 0x10001));
+    pin(sum);
+  }
+};
+
+// Widens the even and the odd bytes of both factors.
+struct AnyBytes {
+  static constexpr int kVectors = kShortVectors;
+  static constexpr int kRun = 1;
+
+  template <int kWords>
+  static HWY_INLINE void add(Ints32& sum, const Ints32* left, const Ints32* right) {
+    const auto a = hn::BitCast(hn::RebindToUnsigned<ShortTag>(), *left);
+    const Shorts b = hn::BitCast(ShortTag(), *right);
+    sum += multiply_halves(hn::And(*left, hn::Set(kInts32, 0xff00ff)),
+                           hn::BitCast(kInts32, hn::ShiftRight<8>(hn::ShiftLeft<8>(b))));
+    sum += multiply_halves(hn::BitCast(kInts32, hn::ShiftRight<8>(a)),
+                           hn::BitCast(kInts32, hn::ShiftRight<8>(b)));
+    pin(sum);
+  }
+};
+
+#else
+
+struct AnyBytes {
+  static constexpr int kVectors = 2;
+  static constexpr int kRun = 1;
+
+  template <int kWords>
+  static HWY_INLINE void add(Ints32& sum, const Ints32* left, const Ints32* right) {
+    INGOT_UNROLL
+    for (int bit = 0; bit < 32; bit += 8) {
+      const Ints32 a = hn::And(hn::ShiftRightSame(*left, bit), hn::Set(kInts32, 0xff));
+      sum += a * hn::ShiftRight<24>(hn::ShiftLeftSame(*right, 24 - bit));
+    }
+  }
+};
+
+#endif
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+
+// The intrinsics would need a target attribute on every function that these are inlined into.
+struct Vnni {
+  static constexpr int kVectors = kLanes == 16 ? 4 : 2;
+  static constexpr int kRun = 1;
+
+  template <int kWords>
+  static HWY_INLINE void add(Ints32& sum, const Ints32* left, const Ints32* right) {
+#if HWY_TARGET <= HWY_AVX3
+    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(left->raw), "v"(right->raw));
+#else
+    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(left->raw), "x"(right->raw));
+#endif
+  }
+};
+
+#endif
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+
+struct TilesOfBytes {
+  template <int kSums, int kLeft, int kRight>
+  static HWY_INLINE void add_product() {
+    asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(kSums), "i"(kLeft), "i"(kRight));
+  }
+};
+
+constexpr ByteMultiplier kAmxBytes = {amx::strip_multiplier<TilesOfBytes>()};
+
+#endif
+
+}  // namespace
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
+
+bool allows_short_runs(const int8_t* panel, int64_t depth, int64_t width, int run, int step) {
+  constexpr int16_t kLimit = INT16_MAX / UINT8_MAX;
+  const hn::Repartition<int8_t, IntTag> bytes;
+  const ShortTag shorts;
+  const Ints32 ones = hn::Set(kInts32, 0x01010101);
+  Shorts worst = hn::Zero(shorts);
+  for (int64_t first = 0; first < depth; first += step) {
+    for (int64_t column = 0; column < width; column += kLanes) {
+      Shorts positive = hn::Zero(shorts);
+      Shorts all = positive;
+      for (int64_t row = first; row < HWY_MIN(first + run, depth); ++row) {
+        const auto weights = hn::LoadU(bytes, panel + (row * width + column) * kWordBytes);
+        all += multiply_bytes(ones, hn::BitCast(kInts32, weights));
+        positive += multiply_bytes(ones, hn::BitCast(kInts32, hn::Max(weights, hn::Zero(bytes))));
+      }
+      worst = hn::Max(worst, hn::Max(positive, positive - all));
+    }
+  }
+  return hn::AllFalse(shorts, hn::Gt(worst, hn::Set(shorts, kLimit)));
+}
+
+#else
+
+bool allows_short_runs(const int8_t*, int64_t, int64_t, int, int) {
+  return false;
+}
+
+#endif
+
+const ByteMultiplier& choose_byte_multiplier([[maybe_unused]] Isa isa,
+                                             [[maybe_unused]] int short_run) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  if (isa == Isa::kAmx) return kAmxBytes;
+#endif
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  if (isa == Isa::kAvxVnni || isa >= Isa::kAvx512Vnni) return kMultiplierOf<Vnni>;
+#endif
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
+  if (short_run >= 4) return kMultiplierOf<ShortRuns<4>>;
+  if (short_run >= 2) return kMultiplierOf<ShortRuns<2>>;
+  if (short_run >= 1) return kMultiplierOf<ShortRuns<1>>;
+#endif
+  return kMultiplierOf<AnyBytes>;
+}
+
+}  // namespace ingot::cpu::INGOT_ISA

@@ -1,0 +1,131 @@
+// A tile of integer sums in registers. A `Words` type gives the arithmetic:
+//
+//   kVectors           the most vectors in a panel
+//   kRun               words that `add` takes at once, which divides kPrefetchInterval
+//   add<n>(sum, left, right)   adds the products of n words, n being kRun or 1. `left` holds each
+//                              word in every lane, and `right` is a vector of a panel's rows.
+#pragma once
+
+#include "backends/cpu/run/fast/simd/finish.h"
+
+namespace ingot::cpu::INGOT_ISA {
+
+template <typename Words, int kRows, int kVectors>
+class IntegerSums {
+ public:
+  static constexpr int kWidth = kVectors * kLanes;
+
+  HWY_INLINE IntegerSums() {
+    INGOT_UNROLL
+    for (int index = 0; index < kRows * kVectors; ++index) sums_[index] = hn::Zero(kInts32);
+  }
+
+  HWY_INLINE void accumulate(const TileProduct& product, const int32_t* weights,
+                             uintptr_t& prefetch) {
+    const int64_t depth = product.depth;
+    for (int64_t segment = 0; segment < product.segments; ++segment) {
+      const float* rows[kRows];
+      INGOT_UNROLL
+      for (int row = 0; row < kRows; ++row) rows[row] = product.rows[segment * kTileRows + row];
+
+      int64_t step = 0;
+      for (; step + kPrefetchInterval <= depth; step += kPrefetchInterval) {
+        prefetch_lines(prefetch, product.prefetch_step);
+        INGOT_UNROLL
+        for (int ahead = 0; ahead < kPrefetchInterval; ahead += Words::kRun) {
+          add<Words::kRun>(rows, step + ahead, weights);
+        }
+      }
+      for (; step < depth; ++step) add<1>(rows, step, weights);
+    }
+  }
+
+  HWY_INLINE void write(int32_t* out, int64_t pitch) const {
+    INGOT_UNROLL
+    for (int index = 0; index < kRows * kVectors; ++index) {
+      hn::StoreU(sums_[index], kInts32, out + index / kVectors * pitch + index % kVectors * kLanes);
+    }
+  }
+
+ private:
+  static HWY_INLINE Ints32 repeat_word(const float* from) {
+    int32_t word;
+    std::memcpy(&word, from, sizeof(word));
+    return hn::Set(kInts32, word);
+  }
+
+  template <int kRun>
+  HWY_INLINE void add(const float* const* rows, int64_t step, const int32_t*& weights) {
+    Ints32 right[kVectors][kRun];
+    INGOT_UNROLL
+    for (int index = 0; index < kRun * kVectors; ++index, weights += kLanes) {
+      right[index % kVectors][index / kVectors] = hn::LoadU(kInts32, weights);
+    }
+    INGOT_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      Ints32 left[kRun];
+      INGOT_UNROLL
+      for (int word = 0; word < kRun; ++word) left[word] = repeat_word(rows[row] + step + word);
+      INGOT_UNROLL
+      for (int vector = 0; vector < kVectors; ++vector) {
+        Words::template add<kRun>(sums_[row * kVectors + vector], left, right[vector]);
+      }
+    }
+  }
+
+  Ints32 sums_[kRows * kVectors];
+};
+
+// See strips.h.
+template <typename Words, int kRows = kTileRows, int kVectors = Words::kVectors>
+HWY_NOINLINE HWY_FLATTEN void multiply_integers(const TileProduct& product) {
+  using Sums = IntegerSums<Words, kRows, kVectors>;
+  if constexpr (kRows > 1) {
+    if (product.row_count < kRows) return multiply_integers<Words, kRows - 1, kVectors>(product);
+  }
+  if constexpr (kVectors > 1) {
+    if (product.panel_width < Sums::kWidth) {
+      return multiply_integers<Words, kRows, kVectors - 1>(product);
+    }
+  }
+  auto prefetch = reinterpret_cast<uintptr_t>(product.prefetch);
+  for (int64_t column = 0; column < product.columns; column += Sums::kWidth) {
+    Sums sums;
+    sums.accumulate(product,
+                    reinterpret_cast<const int32_t*>(product.panels) + column * product.panel_depth,
+                    prefetch);
+    sums.write(reinterpret_cast<int32_t*>(product.out) + column, product.out_pitch);
+  }
+}
+
+template <typename Words>
+constexpr Multiplier integer_multiplier() {
+  return {.lanes = kLanes,
+          .panel_vectors = Words::kVectors,
+          .tile_rows = kTileRows,
+          .tile_depth = INT32_MAX,
+          .block_bytes = (kLanes == 16 ? 256 : 128) << 10,
+          .multiply = multiply_integers<Words>};
+}
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
+
+// Fixes the register of a sum and the order of the additions, or GCC regroups them and spills.
+HWY_INLINE void pin(Ints32& sum) {
+  asm volatile("" : "+v"(sum.raw));
+}
+
+// Of 16-bit lanes: the sum of the products of each pair.
+HWY_INLINE Ints32 multiply_halves(Ints32 a, Ints32 b) {
+#if HWY_TARGET <= HWY_AVX3
+  return {_mm512_madd_epi16(a.raw, b.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  return {_mm256_madd_epi16(a.raw, b.raw)};
+#else
+  return {_mm_madd_epi16(a.raw, b.raw)};
+#endif
+}
+
+#endif
+
+}  // namespace ingot::cpu::INGOT_ISA
