@@ -18,6 +18,7 @@ from pathlib import Path
 
 import ingot
 import torch
+import zoo
 from case import Case, Subject
 from peers import PEERS
 
@@ -43,7 +44,7 @@ def _build(model: str, together: Barrier, alone: Lock) -> None:
 
 
 def main() -> None:
-    models = sys.argv[1:] or ["resnet50", "mobilenet_v3", "yolov8s"]
+    models = sys.argv[1:] or [name for name in zoo.MODELS if name != "resnet18"]
     context = multiprocessing.get_context("fork")
     turns = (context.Barrier(len(models), timeout=600), context.Lock())
     workers = [context.Process(target=_build, args=(model, *turns)) for model in models]

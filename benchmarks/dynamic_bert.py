@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import copy
 import functools
-import statistics
 import tempfile
 import time
 from collections.abc import Callable
@@ -15,13 +14,12 @@ from collections.abc import Callable
 import ingot
 import torch
 import zoo
-from case import Call, error
+from case import error
+from gpu_timing import medians
 from torch import Tensor
 
 SMALLEST, OPTIMUM, LARGEST = (1, 16), (8, 128), (32, 512)
 OTHER_SHAPES = [SMALLEST, (1, 128), (3, 77), (32, 128), LARGEST]
-ROUNDS = 7
-CALLS = 40
 
 
 def _tokens(shape: tuple[int, int]) -> tuple[Tensor, Tensor]:
@@ -36,20 +34,6 @@ def _timed_build(name: str, build: Callable[[], ingot.Model]) -> ingot.Model:
     model = build()
     print(f"{name}: {time.perf_counter() - started:.1f} s")
     return model
-
-
-def _block(call: Call) -> float:
-    torch.cuda.synchronize()
-    started = time.perf_counter()
-    for _ in range(CALLS):
-        call()
-    torch.cuda.synchronize()
-    return (time.perf_counter() - started) / CALLS
-
-
-def _medians(*calls: Call) -> list[float]:
-    rounds = [[_block(call) for call in calls] for _ in range(ROUNDS)]
-    return [statistics.median(samples) for samples in zip(*rounds, strict=True)]
 
 
 def _compare(cache: str) -> None:
@@ -74,7 +58,7 @@ def _compare(cache: str) -> None:
         "dynamic build, with capture", lambda: ingot.compile(module, (ids, ids), cache=cache)
     )
 
-    fixed, flexible = _medians(lambda: static(*inputs), lambda: dynamic(*inputs))
+    fixed, flexible = medians(lambda: static(*inputs), lambda: dynamic(*inputs))
     print(
         f"at {OPTIMUM}: static {fixed * 1e3:.3f} ms, dynamic {flexible * 1e3:.3f} ms,"
         f" ratio {flexible / fixed:.3f}"
@@ -82,7 +66,7 @@ def _compare(cache: str) -> None:
     for shape in [OPTIMUM, *OTHER_SHAPES]:
         tokens = _tokens(shape)
         reference = original(*tokens)
-        (seconds,) = _medians(functools.partial(dynamic, *tokens))
+        (seconds,) = medians(functools.partial(dynamic, *tokens))
         print(
             f"dynamic at {shape}: {seconds * 1e3:.3f} ms,"
             f" error {error(dynamic(*tokens), reference):.1e}"

@@ -273,3 +273,17 @@ def test_a_bad_token_fails_that_call_alone():
         with pytest.raises(ingot.IndexOutOfRangeError):
             model(ids.index_fill(1, torch.tensor([7], device="cuda"), bad), mask)
         assert torch.equal(model(ids, mask), expected)
+
+
+@needs_gpu
+@pytest.mark.parametrize("tactic", ["wgmma patch", "wgmma im2col", "mma 6"])
+@pytest.mark.parametrize(("window", "stride"), [(7, 2), (3, 1)])
+def test_a_nan_in_a_picture_reaches_only_its_windows(tactic, window, stride, monkeypatch):
+    monkeypatch.setenv("INGOT_CUDA_TACTIC", tactic)
+    module = nn.Conv2d(3, 64, window, stride, window // 2).half().requires_grad_(False)
+    x = torch.randn(2, 3, 40, 40).half()
+    x[0, 1, 20, 20] = x[1, 2, 9, 31] = torch.nan
+    expected = module(x)
+    model = ingot.compile(module.cuda(), (x.cuda(),), optimization_level=0)
+    assert "mma" in labels(model)
+    assert error(model(x.cuda()), expected) < 2e-3

@@ -139,7 +139,7 @@ void Cases::add_each(const std::string& name, const std::vector<DType>& dtypes,
   }
 }
 
-std::string difference(const Constant& actual, const Constant& expected) {
+std::string difference(const Constant& actual, const Constant& expected, int code_slack) {
   if (actual.dtype != expected.dtype || actual.shape != expected.shape) return "the types differ";
   const double tolerance = tolerance_of(expected.dtype);
   const double typical = typical_magnitude(expected);
@@ -153,7 +153,8 @@ std::string difference(const Constant& actual, const Constant& expected) {
     const double wanted = expected.element(i);
     const bool is_close = std::isfinite(wanted) && is_float(expected.dtype) &&
                           std::abs(got - wanted) <= tolerance * (std::abs(wanted) + typical);
-    if (is_close || (std::isnan(got) && std::isnan(wanted))) continue;
+    const bool is_within_slack = bytes == 1 && std::abs(got - wanted) <= code_slack;
+    if (is_close || is_within_slack || (std::isnan(got) && std::isnan(wanted))) continue;
     if (++wrong <= 6) examples += fmt::format("; [{}] is {}, not {}", i, got, wanted);
   }
   return wrong == 0 ? "" : fmt::format("{} of {} elements differ{}", wrong, count, examples);

@@ -47,6 +47,7 @@ struct Case {
   std::string name;
   std::function<void(Sketch&)> draw;
   bool also_on_older_gpus = false;
+  int code_slack = 0;  // how far apart integers that were rounded from floats may be
 };
 
 inline void PrintTo(const Case& c, std::ostream* stream) {
@@ -69,8 +70,9 @@ void add_indexing_cases(Cases& cases);
 void add_reduction_cases(Cases& cases);
 void add_layer_cases(Cases& cases);
 void add_attention_cases(Cases& cases);
+void add_integer_cases(Cases& cases);
 
 // Empty if they agree as well as their dtype allows, and otherwise where they differ.
-std::string difference(const Constant& actual, const Constant& expected);
+std::string difference(const Constant& actual, const Constant& expected, int code_slack = 0);
 
 }  // namespace ingot::conformance

@@ -20,6 +20,7 @@ std::vector<Case> all_cases() {
   add_reduction_cases(cases);
   add_layer_cases(cases);
   add_attention_cases(cases);
+  add_integer_cases(cases);
   return cases.all();
 }
 
@@ -57,7 +58,7 @@ TEST_P(Conformance, GpuMatchesCpu) {
     const std::vector<ConstantPtr> expected = evaluate(graph_, inputs);
     const std::vector<ConstantPtr> actual = evaluate(graph_, inputs, gpu_options());
     for (size_t i = 0; i < expected.size(); ++i) {
-      EXPECT_EQ(difference(*actual.at(i), *expected[i]), "")
+      EXPECT_EQ(difference(*actual.at(i), *expected[i], GetParam().code_slack), "")
           << "output " << i << " with sizes " << testing::PrintToString(values);
     }
   }

@@ -11,6 +11,7 @@ struct Finish {
   bool bias = true;
   bool residual = false;
   std::optional<ScalarFn> activation;
+  bool gives_halves = false;  // an integer product otherwise gives codes like its input's
 };
 
 struct ConvShape {

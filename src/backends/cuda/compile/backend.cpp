@@ -3,11 +3,13 @@
 
 #include <cstdlib>
 
+#include "backends/cuda/compile/codes.h"
 #include "backends/cuda/compile/gemm/norm_fusion.h"
 #include "backends/cuda/compile/kernel_source.h"
 #include "backends/cuda/compile/layout_rules.h"
 #include "backends/cuda/compile/nvrtc.h"
 #include "backends/cuda/compile/plain/fused_layers.h"
+#include "backends/cuda/compile/plain/norm_codes.h"
 #include "backends/cuda/compile/tuner/tuner.h"
 #include "backends/cuda/run/step_format.h"
 #include "compiler/error.h"
@@ -47,7 +49,7 @@ class CudaBackend final : public Backend {
   }
 
   bool keeps_whole(const Node& composite) const override {
-    return composite.op != Op::kQuantizedMatMul && !is_integer_product(composite);
+    return composite.op != Op::kQuantizedMatMul;
   }
 
   bool accepts_epilogue(const Node& node) const override {
@@ -60,12 +62,13 @@ class CudaBackend final : public Backend {
       case Op::kPad:
       case Op::kSoftmax:
       case Op::kNorm: return !needs_error_word(node.program);
+      case Op::kAttention: return gives_codes(node.program) && !needs_error_word(node.program);
       default: return false;
     }
   }
 
   Graph after_fusion(Graph graph) const override {
-    graph = fuse_small_layers(graph);
+    graph = fuse_codes_into_norms(fuse_small_layers(graph));
     if (target_.features.architecture < 80) return graph;
     return gemm::fuse_norms_into_matmuls(graph);
   }

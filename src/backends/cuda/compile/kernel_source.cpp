@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "backends/cuda/compile/codes.h"
 #include "compiler/error.h"
 
 namespace ingot::cuda {
@@ -39,11 +40,12 @@ std::string cast(const ScalarProgram& program, const ScalarInstr& instr) {
   return fmt::format("widen(narrow<{}>({}))", storage_type(instr.dtype), value);
 }
 
-std::string call(const ScalarProgram& program, const ScalarInstr& instr) {
+// `stored` is the dtype that the program's result ends up in.
+std::string call(const ScalarProgram& program, const ScalarInstr& instr, DType stored) {
   const ScalarFnInfo& info = info_of(instr.fn);
   const bool approximates = has_half_form(instr.fn) && instr.dtype != DType::kFloat64 &&
-                            is_half(program.result_dtype()) &&
-                            (is_half(instr.dtype) || instr.fn != ScalarFn::kTanh);
+                            (stored != program.result_dtype() || (is_half(stored) &&
+ (is_half(instr.dtype) || instr.fn != ScalarFn::kTanh)));
   std::string text = fmt::format("{}::{}(", approximates ? "half_scalar" : "scalar", info.name);
   for (int i = 0; i < info.arity; ++i) {
     if (i > 0) text += ", ";
@@ -54,12 +56,12 @@ std::string call(const ScalarProgram& program, const ScalarInstr& instr) {
   return text + ")";
 }
 
-std::string expression(const ScalarProgram& program, const ScalarInstr& instr) {
+std::string expression(const ScalarProgram& program, const ScalarInstr& instr, DType stored) {
   switch (instr.fn) {
     case ScalarFn::kInput: return fmt::format("in{}", instr.operands[0]);
     case ScalarFn::kConstant: return literal(instr);
     case ScalarFn::kCast: return cast(program, instr);
-    default: return call(program, instr);
+    default: return call(program, instr, stored);
   }
 }
 
@@ -87,8 +89,14 @@ bool needs_error_word(const ScalarProgram& program) {
       program.instrs, [&](const ScalarInstr& instr) { return may_divide_by_zero(program, instr); });
 }
 
-std::string scalar_function(std::string_view name, const ScalarProgram& program) {
-  expect(!program.empty(), "a scalar program with a result");
+std::string result_type(const ScalarProgram& program) {
+  const char* type = value_type(program.result_dtype());
+  return gives_codes(program) ? fmt::format("Unrounded<{}>", type) : type;
+}
+
+std::string scalar_function(std::string_view name, const ScalarProgram& whole) {
+  expect(!whole.empty(), "a scalar program with a result");
+  const ScalarProgram program = before_rounding(whole).value_or(whole);
   std::vector<std::string> parameters(program.input_count(), "double /* unused */");
   std::string body;
   for (size_t i = 0; i < program.instrs.size(); ++i) {
@@ -97,11 +105,11 @@ std::string scalar_function(std::string_view name, const ScalarProgram& program)
     if (instr.fn == ScalarFn::kInput) {
       parameters[instr.operands[0]] = fmt::format("{} in{}", type, instr.operands[0]);
     }
-    body += fmt::format("  const {} v{} = {};\n", type, i, expression(program, instr));
+    body += fmt::format("  const {} v{} = {};\n", type, i, expression(program, instr, whole.result_dtype()));
   }
   if (needs_error_word(program)) parameters.emplace_back("unsigned* error_word");
-  return fmt::format("static __device__ __forceinline__ {} {}({}) {{\n{}  return v{};\n}}\n",
-                     value_type(program.result_dtype()), name, join(parameters), body,
+  return fmt::format("static __device__ __forceinline__ {} {}({}) {{\n{}  return {{v{}}};\n}}\n",
+ result_type(whole), name, join(parameters), body,
                      program.instrs.size() - 1);
 }
 

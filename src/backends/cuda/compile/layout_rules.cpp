@@ -4,6 +4,7 @@
 
 #include "backends/cuda/compile/gemm/norm_fusion.h"
 #include "backends/cuda/compile/plain/fused_layers.h"
+#include "backends/cuda/compile/plain/norm_codes.h"
 #include "compiler/ir/builder.h"
 
 namespace ingot::cuda {
@@ -49,9 +50,10 @@ LayoutRules matmul_with_norms_rules(const Node& node) {
   return rules;
 }
 
-// The first `count` inputs and the result have their last axes contiguous.
+// The first `count` inputs and the results have their last axes contiguous.
 LayoutRules row_rules(const Node& node, int count) {
-  LayoutRules rules = {{}, {last_axis_packed(node.results[0], Packing::kInner)}};
+  LayoutRules rules;
+  for (const TensorType& result : node.results) rules.outputs.push_back(last_axis_packed(result, Packing::kInner));
   for (int i = 0; i < count; ++i) {
     rules.inputs.push_back(last_axis_packed(node.inputs[i].type(), Packing::kInner));
   }
@@ -68,6 +70,7 @@ Ints channels_last(int rank) {
 
 LayoutRules layout_rules_of(const Node& node) {
   if (node.get(attr::kName) == gemm::kMatMulWithNorms) return matmul_with_norms_rules(node);
+  if (node.get(attr::kName) == kNormWithCodes) return row_rules(node, 1);
   switch (node.op) {
     case Op::kConv: return conv_rules(node);
     case Op::kCustom:

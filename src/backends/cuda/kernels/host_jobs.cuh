@@ -43,6 +43,7 @@ struct TuningJob {
   long long limit;
   const void* reference;
   float tolerance;
+  bool holds_codes;  // integers that were rounded from floats, and so may be one apart
   Comparison* comparison;
 };
 

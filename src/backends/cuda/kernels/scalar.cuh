@@ -45,6 +45,43 @@ __device__ __forceinline__ float approximate_reciprocal(float x) {
 
 constexpr float kLog2E = 1.4426950408889634F;
 
+// What products of these weights are summed in.
+template <typename Weight>
+using SumOf = Choose<kIsSame<Weight, signed char>, int, ValueOf<Weight>>;
+
+// A float on its way to being an 8-bit code: it is still to be rounded and clamped to T's range.
+template <typename T>
+struct Unrounded {
+  float value;
+
+  __device__ __forceinline__ operator T() const {
+    int code;
+    if constexpr (kIsSame<T, signed char>) {
+      asm("cvt.rni.sat.s8.f32 %0, %1;" : "=r"(code) : "f"(value));
+    } else {
+      asm("cvt.rni.sat.u8.f32 %0, %1;" : "=r"(code) : "f"(value));
+    }
+    return static_cast<T>(code);
+  }
+};
+
+// Four codes as a word. From sm_86 on, the assembler makes two instructions of this.
+template <typename T>
+__device__ __forceinline__ unsigned pack_codes(const Unrounded<T>* four) {
+  unsigned word = 0;
+#pragma unroll
+  for (int i = 2; i >= 0; i -= 2) {
+    const int low = __float2int_rn(four[i].value);
+    const int high = __float2int_rn(four[i + 1].value);
+    if constexpr (kIsSame<T, signed char>) {
+      asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(high), "r"(low));
+    } else {
+      asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(high), "r"(low));
+    }
+  }
+  return word;
+}
+
 namespace scalar {
 
 // Integer arithmetic is done in this type, in which it wraps round.
@@ -234,7 +271,8 @@ INGOT_SCALAR T hard_swish(T a) {
 
 }  // namespace scalar
 
-// For results that will be rounded to a half type. Each uses one or two special instructions.
+// For results that will be rounded to a half type or to 8 bits. Each uses one or two special
+// instructions.
 namespace half_scalar {
 
 __device__ __forceinline__ float tanh(float a) {

@@ -1,4 +1,4 @@
-// A warp's matrix product on half types or TF32, from sm_80 on.
+// A warp's matrix product on half types, TF32 or 8-bit integers, from sm_80 on.
 #pragma once
 
 #include "scalar.cuh"
@@ -18,6 +18,23 @@ __device__ __forceinline__ void warp_mma(float* sums, const unsigned (&a)[4], un
     INGOT_MMA("16", "bf16");
   } else {
     INGOT_MMA("8", "tf32");
+  }
+#undef INGOT_MMA
+}
+
+// For a of type T and b of int8, the depth is 32.
+template <typename T>
+__device__ __forceinline__ void warp_mma(int* sums, const unsigned (&a)[4], unsigned b0,
+                                         unsigned b1) {
+#define INGOT_MMA(type)                                                         \
+  asm("mma.sync.aligned.m16n8k32.row.col.s32." type                             \
+      ".s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])              \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  if constexpr (kIsSame<T, signed char>) {
+    INGOT_MMA("s8");
+  } else {
+    INGOT_MMA("u8");
   }
 #undef INGOT_MMA
 }

@@ -1,5 +1,6 @@
 #include "backends/cuda/run/executor.h"
 
+#include "backends/cuda/run/nvtx.h"
 #include "backends/cuda/run/profile.h"
 #include "backends/cuda/run/strided_copy.h"
 
@@ -47,10 +48,17 @@ Status CudaExecutor::begin_call(void* stream) {
   if (!is_captured) INGOT_TRY(order_.enter(stream_));
   phase_ = is_captured ? Phase::kInCapture : Phase::kInCall;
   may_have_set_errors_ = false;
+  begin_range("ingot call");
   return {};
 }
 
 Status CudaExecutor::end_call() {
+  const Status status = finish_call();
+  end_range();
+  return status;
+}
+
+Status CudaExecutor::finish_call() {
   const ContextScope scope(engine_.device());
   if (std::exchange(phase_, Phase::kIdle) == Phase::kInCapture) return {};
   INGOT_TRY(order_.leave());
@@ -63,6 +71,7 @@ Status CudaExecutor::mark() const {
 }
 
 Status CudaExecutor::check_at_mark() {
+  ++synchronizations_;
   INGOT_TRY(check(driver().synchronize_event(mark_.get()), "finish the model's work"));
   if (launcher_.errors() == 0) return {};
 
@@ -86,6 +95,7 @@ Status CudaExecutor::check_previous_call() {
 Status CudaExecutor::run_region(const Frame& frame, uint32_t first_step, uint32_t end_step) {
   const ContextScope scope(engine_.device());
   INGOT_TRY(choose_stream());
+  launcher_.libraries().limit_workspace(frame.own_bytes_limit);
   const LoadedPlan& plan = engine_.plan(frame.plan);
   const uint32_t checked_end = plan.end_of_error_word_uses(first_step, end_step);
   if (checked_end == first_step) return run({plan, frame, first_step, end_step});
@@ -112,8 +122,12 @@ Status CudaExecutor::run(const Region& region) {
 Status CudaExecutor::profile(const Region& region) {
   INGOT_TRY(prepare_to_wait("profile"));
   for (uint32_t step = region.first; step < region.end; ++step) {
-    INGOT_TRY(profile_kernel(launcher_, region.plan.kernels[step], region.bindings(), stream_,
-                             region.frame.step_seconds[step]));
+    const Kernel& kernel = region.plan.kernels[step];
+    begin_range(kernel.label);
+    const Status status = profile_kernel(launcher_, kernel, region.bindings(), stream_,
+                             region.frame.step_seconds[step]);
+    end_range();
+    INGOT_TRY(status);
   }
   return {};
 }
@@ -171,6 +185,10 @@ Status CudaExecutor::synchronize() {
   return wait();
 }
 
+ExecutorStats CudaExecutor::stats() const {
+  return {synchronizations_, regions_.misses(), launcher_.libraries().held_bytes()};
+}
+
 Status CudaExecutor::choose_stream() {
   if (phase_ != Phase::kIdle) return {};
   stream_ = launcher_.own_stream();
@@ -181,7 +199,8 @@ Status CudaExecutor::prepare_to_wait(const char* doing) {
   return phase_ == Phase::kInCapture ? refuse_in_capture(doing) : choose_stream();
 }
 
-Status CudaExecutor::wait() const {
+Status CudaExecutor::wait() {
+  if (phase_ == Phase::kInCall) ++synchronizations_;
   return check(driver().synchronize_stream(stream_), "finish the model's work");
 }
 

@@ -25,6 +25,8 @@ class CudaExecutor final : public Executor {
   Status download(const void* device, void* host, size_t bytes) override;
   Status synchronize() override;
 
+  ExecutorStats stats() const override;
+
  private:
   enum class Phase : uint8_t {
     kIdle,
@@ -34,8 +36,9 @@ class CudaExecutor final : public Executor {
 
   Status choose_stream();
   Status prepare_to_wait(const char* doing);
-  Status wait() const;
+  Status wait();
   Status mark() const;
+  Status finish_call();
   Status check_at_mark();
   Status check_previous_call();
   Status run(const Region& region);
@@ -49,6 +52,7 @@ class CudaExecutor final : public Executor {
   Phase phase_ = Phase::kIdle;
   CUstream stream_ = nullptr;
   DeviceMemory released_in_capture_;
+  uint64_t synchronizations_ = 0;
 
   bool deferred_checks_;
   bool may_have_set_errors_ = false;  // in this call

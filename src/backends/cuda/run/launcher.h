@@ -33,6 +33,7 @@ class Launcher {
 
   const ingot_allocator& allocator() const { return allocator_; }
   Libraries& libraries() { return libraries_; }
+  const Libraries& libraries() const { return libraries_; }
   const Switches& switches() const { return switches_; }
   CUstream own_stream() const { return stream_.get(); }
 

@@ -34,13 +34,18 @@ Status RegionCache::run(const Region& region, CUstream stream) {
     memory_epoch_ = region.frame.memory_epoch;
   }
   Entry* entry = find(region);
+  const bool is_ready = entry != nullptr && entry->recording.is_recorded();
+  if (!is_ready) ++misses_;
+  if (entry == nullptr && region.frame.is_warm_up) {
+    INGOT_TRY(remember(region));
+    entry = find(region);
+  }
   if (entry == nullptr) {
     INGOT_TRY(launcher_.enqueue_in_order(region.kernels(), region.bindings(), stream));
     return remember(region);
   }
   entry->last_use = ++clock_;
-  const Status status =
-      entry->recording.is_recorded() ? rebind(region, *entry) : record(region, *entry);
+  const Status status = is_ready ? rebind(region, *entry) : record(region, *entry);
   if (!status.ok()) {
     entry->clear();
     return status;

@@ -25,6 +25,8 @@ class RegionCache {
 
   // Shapes that are seen for the first time run kernel by kernel, as they may never come again.
   Status run(const Region& region, CUstream stream);
+  // How often a region had no graph ready.
+  uint64_t misses() const { return misses_; }
 
  private:
   struct Entry {
@@ -49,6 +51,7 @@ class RegionCache {
   Array<Entry> entries_;
   uint64_t memory_epoch_ = 0;
   uint64_t clock_ = 0;
+  uint64_t misses_ = 0;
 };
 
 }  // namespace ingot::cuda

@@ -26,7 +26,7 @@ struct Attention {
   Size jobs(int queries_each) const {
     return q.size(0) * q.size(1) * ceil_div(queries(), queries_each);
   }
-  bool has_mask() const { return operation.inputs.size() > 3; }
+  bool has_mask() const { return operation.own_input_count() > 3; }
   bool is_causal() const { return operation.get(attr::kCausal); }
 
   const Operation& operation;
@@ -60,6 +60,10 @@ KernelWriter start_kernel(const Attention& attention, const char* header, int ma
   return writer;
 }
 
+void define_result(KernelWriter& writer, const Attention& attention, int width) {
+  writer.output("y", attention.y, by_axis(), width, Epilogue::of(attention.operation));
+}
+
 void offer_in_tiles(const Offers& offers, int rows) {
   const Attention attention(offers);
   const Size& depth = attention.q.size(3);
@@ -80,7 +84,7 @@ void offer_in_tiles(const Offers& offers, int rows) {
   writer.reads("q", attention.q, by_axis(), width);
   writer.reads("k", attention.k, by_axis(), width);
   writer.reads("v", attention.v, by_axis(), value_width);
-  writer.writes("y", attention.y, by_axis(), value_width);
+  define_result(writer, attention, value_width);
   writer.line("attend_in_tiles<{}, {}, {}, {}>(sizes, scale, q, k, v, y, mask);", rows, quads,
               panels, attention.is_causal());
   const Size blocks = attention.jobs(8 * rows);
@@ -117,7 +121,7 @@ void offer_in_warps(const Offers& offers, int warps, int tiles, bool splits_keys
   writer.reads("q", attention.q, by_axis(), 8);
   writer.reads("k", attention.k, by_axis(), 8);
   writer.reads("v", attention.v, by_axis(), 8);
-  writer.writes("y", attention.y, by_axis(), 8);
+  define_result(writer, attention, 8);
   writer.line("attend_in_warps<{}, {}, {}, {}, {}, {}, {}>(sizes, scale, q, k, v, y, mask);",
               storage_type(attention.q.dtype), chunks, value_chunks, warps, tiles, splits_keys,
               attention.is_causal());
@@ -212,7 +216,7 @@ void offer_in_warpgroups(const Offers& offers, const GroupShape& shape) {
       shape.registers(), attention.is_causal(), has_one_key_tile, shape.takes_turns,
       wgmma_function("score", {dtype, keys, false, false}),
       wgmma_function("add", {dtype, 64, true, true})));
-  writer.writes("y", attention.y, by_axis(), 4);
+  define_result(writer, attention, attention.operation.program.empty() ? 4 : 8);
   writer.line("attend_in_warpgroups<Config>(sizes, scale, {{{}, {}, {}}}, y, mask);",
               copy_map(writer, attention.q, shape.queries()), copy_map(writer, attention.k, keys),
               copy_map(writer, attention.v, keys));
@@ -251,7 +255,7 @@ void offer_reference_attention(const Offers& offers) {
   writer.reads("q", attention.q, by_axis(), width);
   writer.reads("k", attention.k, by_axis(), width);
   writer.reads("v", attention.v, by_axis());
-  writer.writes("y", attention.y, by_axis());
+  define_result(writer, attention, 1);
   writer.line("attend<{}, {}, {}>(sizes, scale, q, k, v, y, mask);", kThreads, items,
               attention.is_causal());
   const Size warps = attention.jobs(1) * ceil_div(attention.v.size(3), 32 * items);

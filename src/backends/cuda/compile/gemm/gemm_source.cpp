@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/compile/codes.h"
 #include "backends/cuda/compile/plain/kernel_writer.h"
 
 namespace ingot::cuda::gemm {
@@ -19,16 +20,27 @@ Varies variation_of(const TensorRef& input) {
   return input.is_constant() ? Varies::kByColumn : Varies::kByElement;
 }
 
-bool moves_as_octets(const TensorRef& tensor) {
-  return tensor.stride(-1) == 1 && is_multiple_of(tensor.size(-1), 8) && tensor.is_aligned(8);
+bool moves_as_strips(const TensorRef& tensor, int strip) {
+  return tensor.stride(-1) == 1 && is_multiple_of(tensor.size(-1), strip) && tensor.is_aligned(strip);
 }
 
-// "<as one>(address, stride, count", for load_octet and store_octet.
-std::string octet_arguments(KernelSource& source, const TensorRef& tensor, const std::string& data,
-                            std::string_view row) {
-  return fmt::format("<{0}>({1} + {2} + int64(column) * {3}, {3}, count", moves_as_octets(tensor),
-                     data, flat_offset(source, tensor, tensor.rank() - 1, row),
+// "<strip, as one>(address, stride, count", for load_strip and store_strip.
+std::string strip_arguments(KernelSource& source, const TensorRef& tensor, const std::string& data, int strip) {
+  return fmt::format("<{0}, {1}>({2} + {3} + int64(column) * {4}, {4}, count", strip, moves_as_strips(tensor, strip),
+                     data, flat_offset(source, tensor, tensor.rank() - 1, "row"),
                      source.size(tensor.stride(-1)));
+}
+
+// Whether the epilogue's input is 8-bit codes that it only turns into floats.
+bool is_read_as_float(const Problem& problem, size_t input) {
+  const TensorRef& tensor = problem.epilogue_inputs[input];
+  if (!is_integer(tensor.dtype) || size_of(tensor.dtype) != 1 || variation_of(tensor) == Varies::kByRow) return false;
+  const std::vector<ScalarInstr>& instrs = problem.epilogue.instrs;
+  const auto is_it = [&](const ScalarInstr& instr) { return instr.fn == ScalarFn::kInput && instr.operands[0] == input + 1; };
+  return !is_it(instrs.back()) && std::ranges::all_of(instrs, [&](const ScalarInstr& instr) {
+    return (instr.fn == ScalarFn::kCast && is_float(instr.dtype)) ||
+           std::none_of(instr.operands, instr.operands + info_of(instr.fn).arity, [&](int operand) { return is_it(instrs[operand]); });
+  });
 }
 
 // One of the structs that an epilogue's inputs are loaded into.
@@ -76,11 +88,24 @@ std::string window_struct(const Problem& problem) {
       w.pad[1]);
 }
 
-std::string epilogue_function(const Problem& problem) {
-  return "#include \"gemm/moments.cuh\"\n" + scalar_function("scalar_epilogue", problem.epilogue);
+int strip_width(const Problem& problem, int columns) {
+  const bool has_room = columns % 64 == 0 && is_multiple_of(problem.columns(), 64);
+  if (getenv("X_STRIP8")) return 8; // EXPERIMENT
+  return has_room && size_of(problem.result.dtype) == 1 && moves_as_strips(problem.result, 16) ? 16 : 8;
 }
 
-std::string epilogue_statements(KernelSource& source, const Problem& problem) {
+std::string epilogue_function(const Problem& problem) {
+  ScalarProgram program = problem.epilogue;
+  for (ScalarInstr& instr : program.instrs) {
+    const size_t number = instr.operands[0];
+    if (instr.fn == ScalarFn::kInput && number >= 1 && number <= problem.epilogue_inputs.size() && is_read_as_float(problem, number - 1)) {
+      instr.dtype = DType::kFloat32;
+    }
+  }
+  return "#include \"gemm/moments.cuh\"\n" + scalar_function("scalar_epilogue", program);
+}
+
+std::string epilogue_statements(KernelSource& source, const Problem& problem, int strip) {
   InputGroup by_row;
   InputGroup by_column;
   InputGroup by_element;
@@ -98,9 +123,9 @@ std::string epilogue_statements(KernelSource& source, const Problem& problem) {
     }
     const bool is_column = varies == Varies::kByColumn;
     (is_column ? by_column : by_element)
-        .add(fmt::format("Octet<{}> in{}", type, i),
-             fmt::format("load_octet{})", octet_arguments(source, input, data, "row")));
-    arguments += fmt::format(", {}.in{}[i]", is_column ? "by_column" : "by_element", i);
+        .add(fmt::format("Strip<{}, {}> in{}", type, strip, i),
+             fmt::format("load_strip{})", strip_arguments(source, input, data, strip)));
+    arguments += fmt::format(", {}.in{}{}", is_column ? "by_column" : "by_element", i, is_read_as_float(problem, i) ? ".as_float(i)" : "[i]");
   }
   if (const std::optional<TensorRef>& moments = problem.read_moments) {
     by_row.add("float2 moments",
@@ -111,8 +136,8 @@ std::string epilogue_statements(KernelSource& source, const Problem& problem) {
   if (needs_error_word(problem.epilogue)) arguments += ", " + source.error_word();
 
   const TensorRef& result = problem.result;
-  std::string stores = fmt::format("store_octet{}, values);",
-                                   octet_arguments(source, result, source.writes(result), "row"));
+  std::string stores = fmt::format("store_strip{}, values);",
+                                   strip_arguments(source, result, source.writes(result), strip));
   if (const std::optional<TensorRef>& moments = problem.written_moments) {
     stores += fmt::format("\n      store_moments<{}>({}, {}, row, column, count, values);",
                           storage_type(result.dtype), source.writes(*moments),
@@ -120,32 +145,38 @@ std::string epilogue_statements(KernelSource& source, const Problem& problem) {
   }
   return fmt::format(
       "  const auto epilogue = make_epilogue({},\n    {},\n    {},\n    {},\n"
-      "    [=](int row, int column, int count, const float (&sums)[8], const auto& by_row,\n"
+      "    [=](int row, int column, int count, const auto& sums, const auto& by_row,\n"
       "        const auto& by_column, const auto& by_element) {{\n"
-      "      {} values[8];\n"
+      "      {} values[{}];\n"
       "      #pragma unroll\n"
-      "      for (int i = 0; i < 8; ++i) values[i] = scalar_epilogue({});\n"
+      "      for (int i = 0; i < {}; ++i) values[i] = scalar_epilogue({});\n"
       "      {}\n"
       "    }});\n",
       source.size(result.size(-1)), by_row.loader("int row"),
       by_column.loader("int column, int count"),
-      by_element.loader("int row, int column, int count"), value_type(result.dtype), arguments,
+      by_element.loader("int row, int column, int count"), result_type(problem.epilogue), strip, strip, arguments,
       stores);
 }
 
-int octets_ahead(const Problem& problem, int rows, int octets, int spare_registers) {
-  int registers = 0;
+std::string writer_constants(const Problem& problem, int strip, int blocks, int columns, int spare_registers) {
+  int by_column = 0;  // registers for one strip
+  int by_element = 0;
   for (const TensorRef& input : problem.epilogue_inputs) {
-    const int per_octet = moves_as_octets(input) ? 2 * size_of(input.dtype) : 8;
+    const int registers = moves_as_strips(input, strip) ? strip * size_of(input.dtype) / 4 : strip;
     const Varies varies = variation_of(input);
-    if (varies != Varies::kByRow) registers += per_octet * (varies == Varies::kByColumn ? 1 : rows);
+    if (varies == Varies::kByColumn) by_column += registers;
+    if (varies == Varies::kByElement) by_element += 2 * blocks * registers;
   }
-  return std::clamp(spare_registers / std::max(registers, 1), 1, octets);
+  const auto fitting = [&](int room, int each) { return std::clamp(room / std::max(each, 1), 1, columns / (4 * strip)); };
+  // An integer product's scales and biases are wide, and near by. What comes from afar goes first.
+  const int elements_ahead = is_float(problem.dtype()) ? fitting(spare_registers, by_column + by_element) : fitting(spare_registers - by_column, by_element);
+  const int columns_ahead = is_float(problem.dtype()) ? elements_ahead : fitting(spare_registers - elements_ahead * by_element, by_column);
+  return fmt::format("  static constexpr int kStrip = {}, kColumnsAhead = {}, kElementsAhead = {};\n", strip, columns_ahead, elements_ahead);
 }
 
 double epilogue_instructions(const Problem& problem) {
-  const std::vector<ScalarInstr>& instrs = problem.epilogue.instrs;
-  double count = (moves_as_octets(problem.result) ? 1 : 4) + (problem.written_moments ? 4 : 0);
+  const std::vector<ScalarInstr> instrs = before_rounding(problem.epilogue).value_or(problem.epilogue).instrs;
+  double count = (moves_as_strips(problem.result, 8) ? 1 : 4) + (problem.written_moments ? 4 : 0);
   std::vector<bool> is_per_element;  // the rest is worked out once for a row
   for (const ScalarInstr& instr : instrs) {
     bool varies =
@@ -154,7 +185,8 @@ double epilogue_instructions(const Problem& problem) {
     is_per_element.push_back(varies);
     const bool is_transcendental = instr.fn >= ScalarFn::kSqrt && instr.fn <= ScalarFn::kGeluTanh &&
                                    instr.fn != ScalarFn::kRelu;
-    if (varies && instr.fn != ScalarFn::kCast) count += is_transcendental ? 8 : 0.7;
+    const bool is_free = instr.fn == ScalarFn::kCast && is_float(instrs[instr.operands[0]].dtype);
+    if (varies && !is_free) count += is_transcendental ? 8 : 0.7;
   }
   return count;
 }

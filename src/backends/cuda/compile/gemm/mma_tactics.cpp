@@ -85,18 +85,18 @@ std::string source_statement(KernelSource& source, const Problem& problem) {
 std::string preamble(const Problem& problem, const MmaConfig& config) {
   const char* type = storage_type(problem.dtype());
   const int sum_registers = config.blocks * config.columns / 2;
-  const int ahead =
-      octets_ahead(problem, 2 * config.blocks, config.columns / 32, sum_registers > 64 ? 0 : 24);
+  const std::string writer =
+      writer_constants(problem, strip_width(problem, config.columns), config.blocks, config.columns, sum_registers > 64 ? 0 : 24);
   const std::string source_type =
-      problem.window ? fmt::format("WindowRows<{}, Window, {}>", type, problem.channels().value())
+      problem.window ? fmt::format("WindowRows<{}, Window, {}, {}>", type, problem.channels().value(), problem.channels().value() - problem.foreign_channels)
                      : fmt::format("MatrixRows<{}>", type);
   return fmt::format(
-      "#include \"gemm/mma_gemm.cuh\"\n{}struct Config {{\n  using Element = {};\n"
+      "#include \"gemm/mma_gemm.cuh\"\n{}struct Config {{\n  using Element = {};\n  using Weight = {};\n{}"
       "  static constexpr int kWarpsDown = {}, kWarpsAcross = {}, kBlocks = {}, kColumns = {},\n"
-      "    kRowBytes = {}, kStages = {}, kSplits = {}, kAhead = {};\n"
+      "    kRowBytes = {}, kStages = {}, kSplits = {};\n"
       "  static constexpr bool kWeightsAreConstant = {};\n}};\nusing Source = {};\n{}",
-      window_struct(problem), type, config.warps_down, config.warps_across, config.blocks,
-      config.columns, config.row_bytes, config.stages, config.splits, ahead,
+      window_struct(problem), type, storage_type(problem.weights.dtype), writer, config.warps_down, config.warps_across, config.blocks,
+      config.columns, config.row_bytes, config.stages, config.splits,
       problem.weights.is_constant(), source_type, epilogue_function(problem));
 }
 
@@ -111,7 +111,7 @@ Launch make_launch(const Problem& problem, const Problem& written, const MmaConf
       source.size(problem.rows()), source.size(problem.columns()), source.size(problem.depth()),
       problem.batch() == 1 ? "0" : "MmaGemm<Config, Source>::matrix_index(extent)");
   body += source_statement(source, problem);
-  body += epilogue_statements(source, written);
+  body += epilogue_statements(source, written, strip_width(written, config.columns));
   body += fmt::format(
       "  MmaGemm<Config, Source>(source, {{{} + {}, {}}}, extent)\n"
       "      .run(epilogue, blockIdx.z * int({}) + matrix * extent.rows);",
@@ -129,8 +129,8 @@ void add_split_actions(const Problem& problem, const MmaConfig& config, Tactic& 
   Shape shape = problem.result.shape;
   shape.insert(shape.begin(), config.splits);
   Problem partial = problem;
-  partial.result = temporary(DType::kFloat32, shape);
-  partial.epilogue = ScalarProgram::identity(DType::kFloat32);
+  partial.result = temporary(problem.sum_dtype(), shape);
+  partial.epilogue = ScalarProgram::identity(problem.sum_dtype());
   partial.epilogue_inputs.clear();
   tactic.actions.emplace_back(make_launch(problem, partial, config));
 
@@ -146,7 +146,7 @@ void add_split_actions(const Problem& problem, const MmaConfig& config, Tactic& 
   for (int part = 1; part < config.splits; ++part) {
     sum = total.program.add(ScalarFn::kAdd, {sum, read(partial.result.sliced(0, part, 1))});
   }
-  operands.push_back(total.program.add_cast(sum, problem.dtype()));
+  operands.push_back(is_float(problem.dtype()) ? total.program.add_cast(sum, problem.dtype()) : sum);
   for (const TensorRef& input : problem.epilogue_inputs)
     operands.push_back(read(input.broadcast(shape)));
   total.program.add_program(problem.epilogue, operands);

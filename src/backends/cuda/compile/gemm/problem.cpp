@@ -113,6 +113,7 @@ void take_thin_image(Problem& problem, const TensorRef& image, const TensorRef& 
   rows.strides[2] = window.stride[1] * channels;
 
   problem.activations = rows;
+  if (is_float(image.dtype)) problem.foreign_channels = (width - window.size[1]) * channels;
   problem.weights = as_matrix(
       problem, staged(problem, weights, {weights.size(0), window.size[0], width, channels}), 1);
   problem.window = {
@@ -164,7 +165,8 @@ std::optional<Problem> as_problem(const Operation& operation, const TacticContex
   const TensorRef& weights = operation.inputs[1];
   const bool allows_tf32 =
       weights.dtype == DType::kFloat32 && context.options->precision == Precision::kTf32;
-  if (context.target.architecture < 80 || !(is_half(weights.dtype) || allows_tf32)) {
+  const bool has_integers = is_integer_product(operation.inputs[0].dtype, weights.dtype);
+  if (context.target.architecture < 80 || !(is_half(weights.dtype) || allows_tf32 || has_integers)) {
     return std::nullopt;
   }
   if (is_conv && (weights.rank() != 4 || operation.get(attr::kGroups) != 1 ||
@@ -179,7 +181,7 @@ std::optional<Problem> as_problem(const Operation& operation, const TacticContex
   const Ints axes = is_conv ? kToChannelsLast : identity_order(operation.outputs[0].rank());
   problem.result = operation.outputs[0].permuted(axes);
   problem.epilogue =
-      operation.program.empty() ? ScalarProgram::identity(weights.dtype) : operation.program;
+      operation.program.empty() ? ScalarProgram::identity(problem.result.dtype) : operation.program;
   for (size_t i = 2; i < operation.inputs.size(); ++i) {
     problem.epilogue_inputs.push_back(operation.inputs[i].permuted(axes));
   }

@@ -24,6 +24,8 @@ struct Problem {
   TensorRef activations;  // [batch..., rows, depth], or with a window [images, y, x, channels]
   TensorRef weights;      // [batch..., columns, depth], the depth being taps by channels
   std::optional<Window> window;
+  // The last so many channels must be read as zeros. Zero weights would not do: a NaN survives them.
+  int64_t foreign_channels = 0;
 
   ScalarProgram epilogue;                  // never empty
   std::vector<TensorRef> epilogue_inputs;  // of the result's shape
@@ -35,6 +37,7 @@ struct Problem {
   std::optional<TensorRef> written_moments;  // of the result
 
   DType dtype() const { return activations.dtype; }
+  DType sum_dtype() const { return is_float(dtype()) ? DType::kFloat32 : DType::kInt32; }
   Shape batch_shape() const { return {weights.shape.begin(), weights.shape.end() - 2}; }
   Size batch() const { return element_count(batch_shape()); }
   Size rows() const;  // of one matrix of the batch

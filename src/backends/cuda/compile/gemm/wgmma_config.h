@@ -40,6 +40,7 @@ struct WgmmaConfig {
 struct WgmmaLayout {
   WgmmaLayout(const Problem& problem, const WgmmaConfig& config);
 
+  int strip;  // see kernels/gemm/epilogue.cuh
   int slice_depth;
   int slices;
   int own_slices;  // the most that one block of a split has

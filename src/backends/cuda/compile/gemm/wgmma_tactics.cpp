@@ -13,10 +13,11 @@ constexpr int kBookkeepingRegisters = 48;
 // The columns as four axes, whose order gives the shuffle that epilogue.cuh relies on.
 TensorMap weight_map(const Problem& problem, const WgmmaConfig& config, const WgmmaLayout& layout) {
   const TensorRef& weights = problem.weights;
+  const int strip = layout.strip;
   const TensorRef split =
-      *weights.reshaped({weights.size(0).value() / 32, 4, 4, 2, weights.size(1)});
+      *weights.reshaped({weights.size(0).value() / (4 * strip), 4, strip / 2, 2, weights.size(1)});
   return {.tensor = split.permuted({0, 2, 1, 3, 4}),
-          .box = {config.columns / config.pair / 32, 4, 4, 2, layout.slice_depth},
+          .box = {config.columns / config.pair / (4 * strip), strip / 2, 4, 2, layout.slice_depth},
           .swizzle_bytes = config.row_bytes};
 }
 
@@ -25,6 +26,7 @@ TensorMap activation_map(const Problem& problem, const WgmmaConfig& config,
   TensorMap map{.tensor = problem.activations,
                 .box = {64 * config.tile_blocks(), layout.slice_depth},
                 .swizzle_bytes = config.row_bytes};
+  map.tensor.shape.back() = problem.channels() - problem.foreign_channels;
   if (config.source == SourceKind::kPatch) {
     map.box = {1, layout.patch_height, layout.patch_width, layout.slice_depth};
   } else if (config.source == SourceKind::kIm2col) {
@@ -42,22 +44,22 @@ std::string config_struct(const Problem& problem, const WgmmaConfig& config,
                           const WgmmaLayout& layout, const Size& blocks) {
   const bool one_tile_each = blocks == ceil_div(layout.row_tiles, config.pair) *
                                            layout.column_tiles * config.pair * config.splits;
-  const int ahead =
-      octets_ahead(problem, 2 * config.blocks, config.columns / 32,
+  const std::string writer =
+      writer_constants(problem, layout.strip, config.blocks, config.columns,
                    config.register_limit() - config.sum_registers() - kBookkeepingRegisters);
   // Blocks that run together should share the larger operand, which then leaves memory once.
   const bool rows_first =
       !config.keeps_weights && problem.rows().hint() < problem.columns().value();
   return fmt::format(
-      "struct Config {{\n"
+      "struct Config {{\n  using Sum = {};\n{}"
       "  static constexpr int kRowBytes = {}, kGroups = {}, kBlocks = {}, kTileBlocks = {},\n"
       "    kColumns = {}, kSplits = {}, kPair = {}, kSliceStages = {}, kWeightStages = {},\n"
-      "    kAhead = {}, kChannels = {},\n"
+      "    kChannels = {},\n"
       "    kSliceDepth = {}, kSlices = {}, kColumnTiles = {}, kSharedBytes = {};\n"
       "  static constexpr bool kAlternates = {}, kKeepsWeights = {}, kTradesRegisters = {},\n"
       "    kRowsFirst = {}, kWeightsAreConstant = {}, kOneTileEach = {};\n{}}};\n",
-      config.row_bytes, config.groups, config.blocks, config.tile_blocks(), config.columns,
-      config.splits, config.pair, config.slice_stages, config.weight_stages, ahead,
+      storage_type(problem.sum_dtype()), writer, config.row_bytes, config.groups, config.blocks, config.tile_blocks(), config.columns,
+      config.splits, config.pair, config.slice_stages, config.weight_stages,
       problem.channels().value(), layout.slice_depth, layout.slices, layout.column_tiles,
       shared_bytes(config, layout), config.alternates, config.keeps_weights,
       config.trades_registers(), rows_first, problem.weights.is_constant(), one_tile_each,
@@ -87,7 +89,7 @@ Launch make_launch(const Problem& problem, const WgmmaConfig& config, const Targ
   KernelSource source;
   std::string body = source_statement(source, problem, config, layout);
   const std::string weights = source.tensor_map(weight_map(problem, config, layout));
-  body += epilogue_statements(source, problem);
+  body += epilogue_statements(source, problem, layout.strip);
   body += fmt::format("  WgmmaGemm<Config, decltype(source)>(source, {}, {}).run(epilogue);",
                       weights, source.size(layout.row_tiles));
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "backends/cuda/compile/plain/fused_layers.h"
+#include "backends/cuda/compile/plain/norm_codes.h"
 #include "compiler/ir/builder.h"
 
 namespace ingot::cuda {
@@ -112,6 +113,7 @@ void add_plain_tactics(const Operation& operation, const TacticContext& context,
     case Op::kCustom:
       if (operation.get(attr::kName) == kSqueezeExcite) offer_squeeze_excite(offers);
       if (operation.get(attr::kName) == kExpandDepthwise) offer_expand_depthwise(offers);
+      if (operation.get(attr::kName) == kNormWithCodes) offer_norm(offers);
       return;
     default: return;
   }

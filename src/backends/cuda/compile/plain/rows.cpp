@@ -35,12 +35,16 @@ RowShape choose_shape(const Operation& operation, int wanted_items) {
   return shape;
 }
 
+Indexing by_rows(const TensorRef& x) {
+  return {axes_except(x, {x.rank() - 1}), {x.rank() - 1}};
+}
+
 // `call` writes the line that calls the template, given its first arguments of both kinds.
 template <typename Call>
 void offer_rows(const Offers& offers, Call call) {
   const Operation& operation = offers.operation;
   const TensorRef& x = operation.inputs[0];
-  const Indexing indexing = {axes_except(x, {x.rank() - 1}), {x.rank() - 1}};
+  const Indexing indexing = by_rows(x);
   const Size rows = count_over(x, indexing[0]);
   for (const int wanted_items : {4, 1}) {
     const RowShape shape = choose_shape(operation, wanted_items);
@@ -114,10 +118,12 @@ void offer_norm(const Offers& offers) {
                          const std::string& sizes) {
     writer.reads("weight", norm.inputs[1], {{0}}, width);
     writer.reads("bias", norm.inputs[2], {{0}}, width);
-    writer.line("normalize<{}, {}, {}>({}, {}, x, weight, bias, out);", shape,
+    const bool has_second = norm.outputs.size() > 1;
+    if (has_second) writer.output("second", norm.outputs[1], by_rows(norm.inputs[0]), width);
+    writer.line("normalize<{}, {}, {}>({}, {}, x, weight, bias, out{});", shape,
                 norm.get(attr::kCentered),
                 norm.inputs[1].is_constant() && norm.inputs[2].is_constant(), sizes,
-                double_literal(norm.get(attr::kEpsilon)));
+                double_literal(norm.get(attr::kEpsilon)), has_second ? ", second" : "");
   });
 }
 

@@ -38,6 +38,24 @@ Launch depthwise_launch(const Operation& conv, const TensorRef& weight, const De
   return writer.finish(ceil_div(depthwise_threads(y, tile), kThreads), kThreads);
 }
 
+// A small window's maximum can compare several narrow elements at once.
+std::string pool_function(const Offers& offers, int width) {
+  const Operation& pool = offers.operation;
+  const TensorRef& x = pool.inputs[0];
+  const Ints& window = pool.get(attr::kWindow);
+  const Reduction reduction = pool.get(attr::kReduction);
+  if (reduction == Reduction::kMax && is_packed(x, {{1}}, width) &&
+      element_count(Shape(window.begin(), window.end())).value() <= 32) {
+    if (is_half(x.dtype) && offers.target.architecture >= 80) {
+      return fmt::format("paired_max_at<{}>", storage_type(x.dtype));
+    }
+    if (is_integer(x.dtype) && size_of(x.dtype) == 1 && width >= 4) {
+      return fmt::format("quad_max_at<{}>", storage_type(x.dtype));
+    }
+  }
+  return fmt::format("pool_at<{}>", reducer_type(reduction, x.dtype));
+}
+
 }  // namespace
 
 void define_image(KernelWriter& writer, const TensorRef& x, int width) {
@@ -67,20 +85,14 @@ void offer_pool(const Offers& offers) {
   order.push_back(1);
   // With few results, more threads shorten each one's work.
   const bool is_small = element_count(y.shape).hint() < 2 * offers.full_wave();
-  const int width = vector_width(y.size(1), y.dtype, is_small ? 4 : 16);
+  const bool has_many_codes = !is_small && size_of(pool.inputs[0].dtype) == 1 && size_of(y.dtype) == 1 && is_multiple_of(y.size(1), 16);
+  const int width = has_many_codes ? 16 : vector_width(y.size(1), y.dtype, is_small ? 4 : 16);
   KernelWriter writer("plain/window.cuh");
   define_window(writer, pool, pool.get(attr::kWindow));
   define_image(writer, pool.inputs[0], width);
   writer.output("out", y, {order}, width, Epilogue::of(pool));
-  const TensorRef& x = pool.inputs[0];
-  const Ints& window = pool.get(attr::kWindow);
-  const Reduction reduction = pool.get(attr::kReduction);
-  const bool compares_pairs = reduction == Reduction::kMax && is_half(x.dtype) &&
-                              offers.target.architecture >= 80 && is_packed(x, {{1}}, width) &&
-                              element_count(Shape(window.begin(), window.end())).value() <= 32;
   writer.line("const auto produce = [=](Index i) {{ return {}(i, {}, window, x); }};",
-              compares_pairs ? fmt::format("paired_max_at<{}>", storage_type(x.dtype))
-                             : fmt::format("pool_at<{}>", reducer_type(reduction, x.dtype)),
+              pool_function(offers, width),
               writer.index(y.size(1)));
   offers.add("channels_last",
              {finish_each_vector(writer, offers, element_count(y.shape), width, 1)});
@@ -90,7 +102,8 @@ void offer_depthwise(const Offers& offers) {
   const Operation& conv = offers.operation;
   const TensorRef& y = conv.outputs[0];
   TensorRef weight = conv.inputs[1];
-  if (y.rank() != 4 || !is_float(weight.dtype) || !is_static(weight.shape) || weight.size(3) != 1 ||
+  const bool has_wide_sums = is_float(weight.dtype) || weight.dtype == DType::kInt8;
+  if (y.rank() != 4 || !has_wide_sums || !is_static(weight.shape) || weight.size(3) != 1 ||
       y.size(1) != conv.get(attr::kGroups)) {
     return;
   }

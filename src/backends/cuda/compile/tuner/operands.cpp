@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/compile/kernel_source.h"
 #include "backends/cuda/compile/steps.h"
 #include "compiler/error.h"
 
@@ -11,17 +12,17 @@ namespace {
 constexpr size_t kMarginBytes = 1024;
 
 // The bound on an input's values if they are indices, and otherwise zero.
-int64_t index_limit(const Operation& operation, int position) {
+int64_t index_limit(const Operation& operation, int position, const TrialSizes& sizes) {
   const bool is_indexed = operation.op == Op::kGather || operation.op == Op::kScatter;
   if (!is_indexed || position < 1 || position >= operation.own_input_count()) return 0;
   const TensorRef& data = operation.op == Op::kGather ? operation.inputs[0] : operation.outputs[0];
-  return std::max<int64_t>(data.size(position - 1).hint(), 1);
+  return std::max<int64_t>(sizes(data.size(position - 1)), 1);
 }
 
 }  // namespace
 
-Operands::Operands(Bench& bench, const Operation& operation)
-    : bench_(&bench), operation_(&operation) {
+Operands::Operands(Bench& bench, const Operation& operation, TrialSizes sizes)
+    : bench_(&bench), operation_(&operation), sizes_(std::move(sizes)) {
   for (const TensorRef& output : operation.outputs) place(output.buffer);
   for (int i = 0; i < operation.inputs.size(); ++i) fill(operation.inputs[i], i);
 }
@@ -29,7 +30,7 @@ Operands::Operands(Bench& bench, const Operation& operation)
 Placed Operands::place(const BufferPtr& buffer) {
   if (const auto known = placed_.find(buffer); known != placed_.end()) return known->second;
   const size_t margin = bench_->is_sanitized() ? 0 : kMarginBytes;
-  const size_t bytes = std::max<int64_t>(buffer->bytes.hint(), 0) + margin;
+  const size_t bytes = std::max<int64_t>(value(buffer->bytes), 0) + margin;
   const Placed placed = {bench_->allocate(bytes), bytes};
   bench_->poison(placed.data, placed.bytes);
   if (buffer->storage == Storage::kConstant) {
@@ -40,15 +41,19 @@ Placed Operands::place(const BufferPtr& buffer) {
 
 void Operands::fill(const TensorRef& tensor, int position) {
   std::byte* buffer = place(tensor.buffer).data;
-  if (tensor.is_constant() || element_count(tensor.shape).hint() == 0) return;
+  if (tensor.is_constant() || value(element_count(tensor.shape)) == 0) return;
   TuningJob job = {.task = TuningJob::kFillRandom,
                    .dtype = static_cast<int>(tensor.dtype),
-                   .data = buffer + tensor.offset.hint() * size_of(tensor.dtype),
-                   .count = tensor.extent().hint(),
+                   .data = buffer + value(tensor.offset) * size_of(tensor.dtype),
+                   .count = value(tensor.extent()),
                    .seed = static_cast<unsigned>(position + 2),
                    .lowest = 1,  // they may be divisors
                    .limit = 6};
-  if (const int64_t limit = index_limit(*operation_, position)) {
+  if (is_integer(tensor.dtype) && size_of(tensor.dtype) == 1 && !needs_error_word(operation_->program)) {
+    job.lowest = tensor.dtype == DType::kInt8 ? -128 : 0;
+    job.limit = job.lowest + 256;
+  }
+  if (const int64_t limit = index_limit(*operation_, position, sizes_)) {
     job.lowest = 0;
     job.limit = limit;
     // Which of two updates to one element wins is not defined.
@@ -133,10 +138,10 @@ std::span<const uint32_t> BoundSteps::add_tensors(const std::vector<TensorRef>& 
     expect(tensor.rank() <= kMaxRank, "a tensor within the limit on axes");
     indices.push_back(tensors_.size());
     TensorView& view = tensors_.emplace_back(TensorView{
-        buffer + tensor.offset.hint() * size_of(tensor.dtype), tensor.dtype, tensor.rank()});
+        buffer + operands_.value(tensor.offset) * size_of(tensor.dtype), tensor.dtype, tensor.rank()});
     for (int axis = 0; axis < tensor.rank(); ++axis) {
-      view.shape[axis] = tensor.shape[axis].hint();
-      view.strides[axis] = tensor.strides[axis].hint();
+      view.shape[axis] = operands_.value(tensor.shape[axis]);
+      view.strides[axis] = operands_.value(tensor.strides[axis]);
     }
   }
   return indices;
@@ -146,7 +151,7 @@ std::span<const uint32_t> BoundSteps::add_sizes(const Sizes& sizes) {
   std::vector<uint32_t>& indices = indices_.emplace_back();
   for (const Size& size : sizes) {
     indices.push_back(sizes_.size());
-    sizes_.push_back(size.hint());
+    sizes_.push_back(operands_.value(size));
   }
   return indices;
 }

@@ -1,10 +1,11 @@
-// An operation's tensors on the device, at the shapes that it is tuned for.
+// An operation's tensors on the device, at one set of shapes.
 #pragma once
 
 #include <map>
 
 #include "backends/cuda/compile/tactic.h"
 #include "backends/cuda/compile/tuner/bench.h"
+#include "backends/cuda/compile/tuner/sizes.h"
 
 namespace ingot::cuda {
 
@@ -16,7 +17,9 @@ struct Placed {
 // Copies of it share the buffers that were placed before the copy.
 class Operands {
  public:
-  Operands(Bench& bench, const Operation& operation);
+  Operands(Bench& bench, const Operation& operation, TrialSizes sizes);
+
+  int64_t value(const Size& size) const { return sizes_(size); }
 
   // A buffer that is new here is uploaded if it is a constant, and else poisoned.
   Placed place(const BufferPtr& buffer);
@@ -31,6 +34,7 @@ class Operands {
 
   Bench* bench_;
   const Operation* operation_;
+  TrialSizes sizes_;
   std::map<BufferPtr, Placed> placed_;
 };
 

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "backends/cuda/compile/codes.h"
 #include "backends/cuda/compile/tuner/candidates.h"
 #include "backends/cuda/run/recording.h"
 #include "compiler/error.h"
@@ -48,27 +49,27 @@ bool is_smooth(const ScalarProgram& program, const ScalarInstr& instr) {
     case ScalarFn::kAbs:
     case ScalarFn::kTanh:
     case ScalarFn::kErf: return true;
-    case ScalarFn::kCast: return is_float(instr.dtype);
+    case ScalarFn::kCast: return is_float(instr.dtype) || !is_float(program.instrs[instr.operands[0]].dtype);
     case ScalarFn::kDiv: return program.instrs[instr.operands[1]].fn == ScalarFn::kConstant;
     default: return instr.fn >= ScalarFn::kRelu && instr.fn <= ScalarFn::kHardSwish;
   }
 }
 
 bool has_jumps(const Operation& operation) {
-  const ScalarProgram& program = operation.program;
+  const ScalarProgram program = before_rounding(operation.program).value_or(operation.program);
   return operation.op != Op::kMap &&
          !std::all_of(program.instrs.begin(), program.instrs.end(),
                       [&](const ScalarInstr& instr) { return is_smooth(program, instr); });
 }
 
 // Where the element at `index` of the tensor's buffer lies in the tensor.
-std::string position_of(const TensorRef& tensor, int64_t index) {
-  int64_t rest = index - tensor.offset.hint();
+std::string position_of(const TensorRef& tensor, int64_t index, const Operands& operands) {
+  int64_t rest = index - operands.value(tensor.offset);
   Shape position(tensor.rank(), 0);
   for (const int64_t axis : tensor.order()) {
-    const int64_t stride = tensor.strides[axis].hint();
+    const int64_t stride = operands.value(tensor.strides[axis]);
     if (rest < 0 || stride == 0) continue;
-    position[axis] = std::min(rest / stride, tensor.shape[axis].hint() - 1);
+    position[axis] = std::min(rest / stride, operands.value(tensor.shape[axis]) - 1);
     rest -= position[axis].value() * stride;
   }
   return rest == 0 ? to_string(position) : fmt::format("{}, outside the tensor,", index);
@@ -77,12 +78,13 @@ std::string position_of(const TensorRef& tensor, int64_t index) {
 }  // namespace
 
 Trial::Trial(Bench& bench, const Operation& operation, const std::vector<Step>& reference,
-             const CompileOptions& options)
+             const CompileOptions& options, const TrialSizes& sizes)
     : bench_(bench),
       operation_(operation),
       options_(options),
+      is_timed_(sizes.is_optimum() && !bench.is_sanitized()),
       memory_(bench),
-      operands_(bench, operation) {
+      operands_(bench, operation, sizes) {
   for (const TensorRef& output : operation.outputs) {
     expected_.push_back(bench.allocate(operands_.place(output.buffer).bytes));
   }
@@ -104,7 +106,7 @@ void Trial::run(const std::vector<Step>& steps, double seconds_to_beat, TacticRe
     prepare_libraries(bound);
     run_once(bound, what);
     for (int i = 0; i < expected_.size(); ++i) compare(i, report);
-    if (report.failure.empty() && !bench_.is_sanitized()) {
+    if (report.failure.empty() && is_timed_) {
       report.seconds = time(bound, seconds_to_beat, what);
     }
   } catch (const CompileError& error) {
@@ -139,11 +141,11 @@ void Trial::compare(int output, TacticReport& report) {
                       .data = result.data,
                       .count = static_cast<int64_t>(result.bytes / size_of(tensor.dtype)),
                       .reference = expected_[output],
-                      .tolerance = tolerance_of(operation_, options_.precision)});
+                      .tolerance = tolerance_of(operation_, options_.precision), .holds_codes = output == 0 && gives_codes(operation_.program)});
   const auto error = std::bit_cast<float>(static_cast<uint32_t>(found.worst >> 32));
   report.error = std::max<double>(report.error, error);
 
-  const int64_t count = element_count(tensor.shape).hint();
+  const int64_t count = operands_.value(element_count(tensor.shape));
   const double allowed = has_jumps(operation_) ? std::ceil(kShareAtJumps * count) : 0;
   if (found.wrong_count <= allowed) return;
   report.failure = fmt::format("{} of the {} elements of output {} differ from the reference; {}",
@@ -159,7 +161,7 @@ std::string Trial::describe_element(int output, int64_t index) {
                     value->byte_count());
     return value->element(0);
   };
-  return fmt::format("element {} is {:.6g}, not {:.6g}", position_of(tensor, index),
+  return fmt::format("element {} is {:.6g}, not {:.6g}", position_of(tensor, index, operands_),
                      read(operands_.place(tensor.buffer).data), read(expected_[output]));
 }
 

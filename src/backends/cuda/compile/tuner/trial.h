@@ -10,10 +10,10 @@ class Trial {
  public:
   // Runs `reference` and keeps its results.
   Trial(Bench& bench, const Operation& operation, const std::vector<Step>& reference,
-        const CompileOptions& options);
+        const CompileOptions& options, const TrialSizes& sizes = {});
 
   // Fills in what `report` lacks. A tactic that is clearly slower than `seconds_to_beat` is timed
-  // only roughly. Raises if memory runs out, or the tactic has left the GPU unusable.
+  // only roughly, and away from the optimum none is. Raises if memory runs out, or the tactic has left the GPU unusable.
   void run(const std::vector<Step>& steps, double seconds_to_beat, TacticReport& report);
 
  private:
@@ -39,6 +39,7 @@ class Trial {
   Bench& bench_;
   const Operation& operation_;
   const CompileOptions& options_;
+  bool is_timed_;
   MemoryScope memory_;
   Operands operands_;
   std::vector<std::byte*> expected_;  // the whole buffer of each output

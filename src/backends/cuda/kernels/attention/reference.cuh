@@ -56,6 +56,7 @@ INGOT_DEVICE void attend(AttentionSizes sizes, typename Q::Value scale, Q q, K k
 #pragma unroll
   for (int item = 0; item < kItems; ++item) {
     const Index e = first + 32 * item;
-    if (e < sizes.value_depth) y.set(total == 0 ? 0 : sums[item] / total, batch, head, query, e);
+    const T result = total == 0 ? 0 : sums[item] / total;
+    if (e < sizes.value_depth) y.fetch_and_store(&result, batch, head, query, e);
   }
 }

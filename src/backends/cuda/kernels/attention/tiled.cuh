@@ -154,7 +154,7 @@ INGOT_DEVICE void attend_in_tiles(AttentionSizes sizes, float scale, Q q, K k, V
 #pragma unroll
       for (int lane = 0; lane < Y::kWidth; ++lane) results.at[lane] = sums[row][i + lane] * factor;
       if (query < sizes.queries && column < sizes.value_depth)
-        y.store(results, batch, head, query, column);
+        y.fetch_and_store(results, batch, head, query, column);
     }
   }
 }

@@ -171,7 +171,7 @@ INGOT_DEVICE void attend_in_warps(AttentionSizes sizes, float scale, Q q, K k, V
 
   const auto store = [&](int row, int column, const Lanes<float, 8>& values) {
     if (first_query + row < sizes.queries && column < sizes.value_depth) {
-      y.store(values, batch, head, first_query + row, column);
+      y.fetch_and_store(values, batch, head, first_query + row, column);
     }
   };
   if constexpr (kSplitsKeys) {

@@ -122,9 +122,30 @@ struct GroupTile {
             narrow_pair<typename Config::Element>(from[4] * factor, from[5] * factor);
         const unsigned received = from_lane_xor(is_odd ? left : right, 1);
         store(half, 16 * n + 8 * is_odd + (threadIdx.x & 2) * 2,
-              {is_odd ? received : left, is_odd ? right : received});
+              Pairs<typename Config::Element, 4>{is_odd ? received : left, is_odd ? right : received});
       }
     }
+  }
+
+  // As above, for 8-bit results: another swap leaves each thread eight columns.
+  template <typename Store>
+  INGOT_DEVICE void store_eights_with(Store store) const {
+    const bool is_second = (threadIdx.x & 2) != 0;
+    Pairs<typename Config::Element, 4> before;
+    store_with([&](int half, int column, Pairs<typename Config::Element, 4> four) {
+      if (column % 32 < 16) {
+        before = four;
+        return;
+      }
+      Pairs<typename Config::Element, 8> eight;
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        const unsigned received = from_lane_xor(is_second ? before.words[i] : four.words[i], 2);
+        eight.words[i] = is_second ? received : before.words[i];
+        eight.words[2 + i] = is_second ? four.words[i] : received;
+      }
+      store(half, column - (is_second ? 4 : 16), eight);
+    });
   }
 
  private:
@@ -208,13 +229,20 @@ INGOT_DEVICE void compute(const AttentionSizes& sizes, float scale, AttentionMem
     stage.advance();
     const int rank = blockIdx.x % Config::kSplits;
     if constexpr (Config::kSplits > 1) tile.merge_with_partner(rank);
-    tile.store_with([&](int half, int column, typename Y::Stored values) {
+    const auto store = [&](int half, int column, auto values) {
       const Index row = query + 8 * (half + rank);
-      if (row < sizes.queries && column < sizes.value_depth) {
-        *reinterpret_cast<typename Y::Stored*>(y.address(0, job.batch, job.head, row, column)) =
-            values;
+      if (row >= sizes.queries || column >= sizes.value_depth) return;
+      if constexpr (Y::kWidth == 8) {
+        y.fetch_and_store(values, job.batch, job.head, row, column);
+      } else {
+        *reinterpret_cast<decltype(values)*>(y.target.address(0, job.batch, job.head, row, column)) = values;
       }
-    });
+    };
+    if constexpr (Y::kWidth == 8) {
+      tile.store_eights_with(store);
+    } else {
+      tile.store_with(store);
+    }
   });
   if (group == 0) turns.take();
 }

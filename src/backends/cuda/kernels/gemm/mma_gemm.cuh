@@ -8,7 +8,8 @@
 #include "gemm/window.cuh"
 #include "warp_mma.cuh"
 
-// A source gives the address of 16 bytes of a row, or null where they are zeros.
+// A source gives the address of 16 bytes of a row, or null where they are zeros, and how many of
+// those bytes count.
 template <typename T>
 struct MatrixRows {
   const T* data;
@@ -16,9 +17,10 @@ struct MatrixRows {
 
   __device__ const T* locate(int row) const { return data + row * pitch; }
   __device__ const T* address(const T* row, int depth) const { return row + depth; }
+  static __device__ int bytes_at(unsigned) { return 16; }
 };
 
-template <typename T, typename Window, int kChannels>
+template <typename T, typename Window, int kChannels, int kLiveChannels>
 struct WindowRows {
   const T* data;
   int64 image_stride;
@@ -38,6 +40,11 @@ struct WindowRows {
     if (y >= height || x >= width) return nullptr;
     return data + corner.image * image_stride + y * y_stride + x * x_stride + depth % kChannels;
   }
+
+  static __device__ int bytes_at(unsigned depth) {
+    if constexpr (kLiveChannels == kChannels) return 16;
+    return min(max((kLiveChannels - int(depth % kChannels)) * int(sizeof(T)), 0), 16);
+  }
 };
 
 struct GemmExtent {
@@ -53,6 +60,8 @@ class MmaGemm : Config {
   using Config::kRowBytes;
   using Config::kStages;
   using T = typename Config::Element;
+  using Weight = typename Config::Weight;
+  using Sums = SumOf<Weight>[kBlocks][kColumns / 2];
 
   static constexpr int kTileRows = Config::kWarpsDown * kBlocks * 16;
   static constexpr int kTileColumns = Config::kWarpsAcross * kColumns;
@@ -71,7 +80,7 @@ class MmaGemm : Config {
     return blockIdx.x / (row_tiles(extent) * column_tiles(extent));
   }
 
-  __device__ MmaGemm(const Source& source, MatrixRows<T> weights, GemmExtent extent)
+  __device__ MmaGemm(const Source& source, MatrixRows<Weight> weights, GemmExtent extent)
       : source_(source), extent_(extent) {
     extern __shared__ __align__(128) unsigned char shared[];
     base_ = static_cast<unsigned>(__cvta_generic_to_shared(shared));
@@ -90,7 +99,7 @@ class MmaGemm : Config {
 #pragma unroll
     for (int pass = 0; pass < kColumnPasses; ++pass) {
       columns_[pass] =
-          weights.locate(min(first_column_ + column_at(loaded_row(pass)), extent.columns - 1));
+          weights.locate(min(first_column_ + column_at<Config::kStrip>(loaded_row(pass)), extent.columns - 1));
     }
   }
 
@@ -101,7 +110,7 @@ class MmaGemm : Config {
     const int warp = threadIdx.x / 32;
     const int warp_row = warp / Config::kWarpsAcross * kBlocks * 16;
     const int warp_column = warp % Config::kWarpsAcross * kColumns;
-    TileWriter<kBlocks, kColumns / 32, Config::kAhead, Epilogue> writer(
+    TileWriter<Config, Epilogue> writer(
         epilogue, first_column_ + warp_column, [&](int r) {
           const int row = first_row_ + warp_row + r * 8 + threadIdx.x % 32 / 4;
           return row < extent_.rows ? row_offset + row : -1;
@@ -112,7 +121,7 @@ class MmaGemm : Config {
     for (int step = 0; step < kStages - 1; ++step) load_activations(step);
     writer.prefetch();
 
-    float sums[kBlocks][kColumns / 2] = {};
+    Sums sums = {};
 #pragma unroll 1
     for (int step = 0; step < steps_; ++step) {
       asm volatile("cp.async.wait_group %0;" ::"n"(kStages - 2) : "memory");
@@ -146,11 +155,11 @@ class MmaGemm : Config {
     return (first_slice_ + step) * kSliceDepth + threadIdx.x % kChunksPerRow * (16 / sizeof(T));
   }
 
-  __device__ void load_chunk(int step, int row, const T* from) const {
+  __device__ void load_chunk(int step, int row, const void* from, int bytes) const {
     const bool exists = from != nullptr && loaded_depth(step) < extent_.depth;
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(
                      stage_at(step) + chunk_at(row, threadIdx.x % kChunksPerRow)),
-                 "l"(exists ? from : source_.data), "r"(exists ? 16 : 0)
+                 "l"(exists ? from : source_.data), "r"(exists ? bytes : 0)
                  : "memory");
   }
 
@@ -158,7 +167,7 @@ class MmaGemm : Config {
     if (step >= steps_) return;
 #pragma unroll
     for (int pass = 0; pass < kColumnPasses; ++pass) {
-      load_chunk(step, kTileRows + loaded_row(pass), columns_[pass] + loaded_depth(step));
+      load_chunk(step, kTileRows + loaded_row(pass), columns_[pass] + loaded_depth(step), 16);
     }
   }
 
@@ -167,7 +176,7 @@ class MmaGemm : Config {
     if (step < steps_) {
 #pragma unroll
       for (int pass = 0; pass < kRowPasses; ++pass) {
-        load_chunk(step, loaded_row(pass), source_.address(rows_[pass], loaded_depth(step)));
+        load_chunk(step, loaded_row(pass), source_.address(rows_[pass], loaded_depth(step)), Source::bytes_at(loaded_depth(step)));
       }
     }
     asm volatile("cp.async.commit_group;" ::: "memory");
@@ -186,7 +195,7 @@ class MmaGemm : Config {
   }
 
   // `a_row` and `b_row` are where the warp's operands begin in the stage.
-  static __device__ void multiply(float (&sums)[kBlocks][kColumns / 2], unsigned stage, int a_row,
+  static __device__ void multiply(Sums& sums, unsigned stage, int a_row,
                                   int b_row) {
     const unsigned lane = threadIdx.x % 32;
 #pragma unroll
@@ -219,5 +228,5 @@ class MmaGemm : Config {
   int first_slice_;
   int steps_;
   decltype(source_.locate(0)) rows_[kRowPasses];
-  const T* columns_[kColumnPasses];
+  const Weight* columns_[kColumnPasses];
 };

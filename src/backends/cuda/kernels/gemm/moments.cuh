@@ -30,7 +30,7 @@ __device__ __forceinline__ float2 load_moments(const float* moments, int64 rows,
 template <typename T>
 __device__ __forceinline__ void store_moments(float* moments, int64 rows, int row, int column,
                                               int count, const float (&values)[8]) {
-  const Octet<T> rounded = narrow_octet<T>(values);
+  const Strip<T, 8> rounded = narrow_strip<T>(values);
   float sum = 0;
   float squares = 0;
 #pragma unroll

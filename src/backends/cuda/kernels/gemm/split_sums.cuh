@@ -7,7 +7,7 @@
 
 #include "hopper.cuh"
 
-template <int kSplits, int kWarps, int kBlocks, int kColumns>
+template <typename Sum, int kSplits, int kWarps, int kBlocks, int kColumns>
 class SplitSums {
  public:
   static constexpr int kRows = 2 * kBlocks;  // of a thread, each in a band of its own
@@ -25,7 +25,7 @@ class SplitSums {
   __device__ bool owns(int r) const { return owner(r) == rank_; }
 
   // Leaves the totals in the rows that this block owns.
-  __device__ void exchange(float (&sums)[kBlocks][kColumns / 2]) const {
+  __device__ void exchange(Sum (&sums)[kBlocks][kColumns / 2]) const {
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
       if (!owns(r)) send(r, sums[r / 2]);
@@ -37,6 +37,9 @@ class SplitSums {
   }
 
  private:
+  static __device__ int bits(int sum) { return sum; }
+  static __device__ int bits(float sum) { return __float_as_int(sum); }
+
   __device__ unsigned band(int r) const {
     return warp_ * kRows + r;
   }
@@ -50,33 +53,33 @@ class SplitSums {
            threadIdx.x % 32 * 16;
   }
 
-  __device__ void send(int r, const float (&sums)[kColumns / 2]) const {
+  __device__ void send(int r, const Sum (&sums)[kColumns / 2]) const {
     const unsigned to = in_block(slot(r, rank_ - (rank_ > owner(r))), owner(r));
     const unsigned done = in_block(delivered_.address, owner(r));
 #pragma unroll
     for (int quad = 0; quad < kColumns / 16; ++quad) {
       const int i = 8 * quad + r % 2 * 2;
       asm volatile(
-          "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32"
+          "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32"
           " [%0], {%2, %3, %4, %5}, [%1];" ::"r"(to + quad * 512),
-          "r"(done), "f"(sums[i]), "f"(sums[i + 1]), "f"(sums[i + 4]), "f"(sums[i + 5])
+          "r"(done), "r"(bits(sums[i])), "r"(bits(sums[i + 1])), "r"(bits(sums[i + 4])), "r"(bits(sums[i + 5]))
           : "memory");
     }
   }
 
-  __device__ void receive(int r, float (&sums)[kColumns / 2]) const {
+  __device__ void receive(int r, Sum (&sums)[kColumns / 2]) const {
     delivered_.wait(0);
 #pragma unroll
     for (int sender = 0; sender < kSplits - 1; ++sender) {
 #pragma unroll
       for (int quad = 0; quad < kColumns / 16; ++quad) {
-        const float4 part =
-            *static_cast<const float4*>(__cvta_shared_to_generic(slot(r, sender) + quad * 512));
+        const auto part =
+            *static_cast<const Vector<Sum, 4>*>(__cvta_shared_to_generic(slot(r, sender) + quad * 512));
         const int i = 8 * quad + r % 2 * 2;
-        sums[i] += part.x;
-        sums[i + 1] += part.y;
-        sums[i + 4] += part.z;
-        sums[i + 5] += part.w;
+        sums[i] += part.at[0];
+        sums[i + 1] += part.at[1];
+        sums[i + 4] += part.at[2];
+        sums[i + 5] += part.at[3];
       }
     }
   }

@@ -23,7 +23,8 @@ class WgmmaGemm : Config {
   using Config::kRowBytes;
   using Config::kSlices;
   using Config::kSplits;
-  using Split = SplitSums<kSplits, 4 * kGroups, kBlocks, kColumns>;
+  using Sum = typename Config::Sum;
+  using Split = SplitSums<Sum, kSplits, 4 * kGroups, kBlocks, kColumns>;
 
   static constexpr int kTaps = Source::kTaps;
   static constexpr int kClusterSize = kSplits * kPair;
@@ -77,7 +78,7 @@ class WgmmaGemm : Config {
   }
 
  private:
-  using Sums = float[kBlocks][kColumns / 2];
+  using Sums = Sum[kBlocks][kColumns / 2];
 
   struct Tile {
     int row;
@@ -143,12 +144,16 @@ class WgmmaGemm : Config {
     return Source::weight_offset(first_slice_ + part / kTaps, part % kTaps);
   }
 
+  static __device__ int column_group(Tile tile, int share) {
+    return (tile.first_column + share * (kColumns / kPair)) / (4 * Config::kStrip);
+  }
+
   // Each block of a pair fetches half of the tile for both.
   __device__ void load_part(Tile tile, int part, int stage, Barrier filled) const {
     const int share = kPair > 1 ? rank_ : 0;
     load_shuffled_columns<kPair>(
         base_ + kWeightsAt + stage * kWeightBytes + share * (kWeightBytes / kPair), weights_,
-        filled, weight_depth(part), tile.first_column + share * (kColumns / kPair));
+        filled, weight_depth(part), column_group(tile, share));
   }
 
   // Brings what does not fit the ring as far as L2. Blocks with the same columns share the work.
@@ -159,7 +164,7 @@ class WgmmaGemm : Config {
     for (int part = Config::kWeightStages + tile.row; part < parts; part += sharers) {
       for (int share = 0; share < kPair; ++share) {
         prefetch_shuffled_columns(weights_, weight_depth(part),
-                                  tile.first_column + share * (kColumns / kPair));
+                                  column_group(tile, share));
       }
     }
   }
@@ -273,7 +278,7 @@ class WgmmaGemm : Config {
     for (unsigned ordinal = kAlternates ? group : 0; has_tile(ordinal);
          ordinal += 1 + kAlternates) {
       const Tile tile = tile_at(ordinal);
-      TileWriter<kBlocks, kColumns / 32, Config::kAhead, Epilogue> writer(
+      TileWriter<Config, Epilogue> writer(
           epilogue, tile.first_column, [&](int r) { return row_of(tile, r); });
       wait_for_inputs();
       writer.prefetch();

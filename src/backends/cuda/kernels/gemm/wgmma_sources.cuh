@@ -8,30 +8,31 @@
 #include "hopper.cuh"
 
 // The weights' map splits the columns into four axes, in the order that gives `column_at`'s
-// shuffle. With kCopies above one, the tile goes to that many blocks of the cluster.
+// shuffle. `group` runs along the outermost. With kCopies above one, the tile goes to that many
+// blocks of the cluster.
 template <int kCopies>
 __device__ __forceinline__ void load_shuffled_columns(unsigned to, const TensorMap* map,
-                                                      Barrier done, int depth, int column) {
+                                                      Barrier done, int depth, int group) {
   if constexpr (kCopies == 1) {
     asm volatile(
         "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
         " [%0], [%1, {%3, 0, 0, 0, %4}], [%2];" ::"r"(to),
-        "l"(map), "r"(done.address), "r"(depth), "r"(column / 32)
+        "l"(map), "r"(done.address), "r"(depth), "r"(group)
         : "memory");
   } else {
     asm volatile(
         "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
         ".multicast::cluster [%0], [%1, {%3, 0, 0, 0, %4}], [%2], %5;" ::"r"(to),
-        "l"(map), "r"(done.address), "r"(depth), "r"(column / 32),
+        "l"(map), "r"(done.address), "r"(depth), "r"(group),
         "h"(static_cast<unsigned short>((1 << kCopies) - 1))
         : "memory");
   }
 }
 
 __device__ __forceinline__ void prefetch_shuffled_columns(const TensorMap* map, int depth,
-                                                          int column) {
+                                                          int group) {
   asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, 0, 0, 0, %2}];" ::"l"(map),
-               "r"(depth), "r"(column / 32));
+               "r"(depth), "r"(group));
 }
 
 // What the sources whose tiles are plain runs of rows have in common.

@@ -97,14 +97,37 @@ struct alignas(Vector<T, N>) Pairs {
   }
 };
 
+// As Lanes, for 8-bit integers, but four to a register.
+template <typename T, int N>
+struct alignas(Vector<T, N>) Quads {
+  unsigned words[N / 4];
+
+  INGOT_DEVICE T operator[](int lane) const { return static_cast<T>(words[lane / 4] >> lane % 4 * 8); }
+
+  template <typename Value>
+  static INGOT_DEVICE Quads from(const Lanes<Value, N>& values) {
+    Quads result;
+#pragma unroll
+    for (int i = 0; i < N / 4; ++i) {
+      const Value* four = &values.at[4 * i];
+      if constexpr (kIsSame<Value, Unrounded<T>>) {
+        result.words[i] = pack_codes(four);
+      } else {
+        result.words[i] = __byte_perm(__byte_perm(four[0], four[1], 0x40), __byte_perm(four[2], four[3], 0x40), 0x5410);
+      }
+    }
+    return result;
+  }
+};
+
 // `address(lane, indices...)` points to one of kLanes neighbours along the last index. If
 // kIsPacked, they are contiguous and aligned, and move as one access.
 template <typename T, int kLanes, bool kIsPacked, typename Address>
 struct Tensor {
   static constexpr int kWidth = kLanes;
   using Value = ValueOf<T>;
-  using Stored =
-      Choose<kIsPacked && sizeof(T) == 2, Pairs<T, kWidth + kWidth % 2>, Lanes<T, kWidth>>;
+  static constexpr bool kHasQuads = kIsPacked && sizeof(T) == 1 && !kIsSame<T, bool> && kWidth >= 4;
+  using Stored = Choose<kIsPacked && sizeof(T) == 2, Pairs<T, kWidth + kWidth % 2>, Choose<kHasQuads, Quads<T, kWidth>, Lanes<T, kWidth>>>;
 
   Address address;
 
@@ -127,8 +150,8 @@ struct Tensor {
     return result;
   }
 
-  template <typename... Indices>
-  INGOT_DEVICE void store(const Lanes<Value, kWidth>& values, Indices... indices) const {
+  template <typename V = Value, typename... Indices>
+  INGOT_DEVICE void store(const Lanes<V, kWidth>& values, Indices... indices) const {
     const Stored stored = Stored::from(values);
     if constexpr (kIsPacked) {
       *reinterpret_cast<Stored*>(address(0, indices...)) = stored;
@@ -180,12 +203,20 @@ struct Output : Base {
   template <typename Values, typename... Indices>
   INGOT_DEVICE void store(const Values& values, const typename Base::Operands& operands,
                           Indices... indices) const {
-    Lanes<typename Target::Value, kWidth> results;
+    using Applied = decltype(this->apply(values[0], operands, 0));
+    using Value = typename Target::Value;
+    Lanes<Choose<Target::kHasQuads && kIsSame<Applied, Unrounded<Value>>, Applied, Value>, kWidth> results;
 #pragma unroll
     for (int lane = 0; lane < kWidth; ++lane) {
       results.at[lane] = this->apply(values[lane], operands, lane);
     }
     target.store(results, indices...);
+  }
+
+  // For a kernel with no room to fetch the operands early.
+  template <typename Values, typename... Indices>
+  INGOT_DEVICE void fetch_and_store(const Values& values, Indices... indices) const {
+    store(values, this->fetch(indices...), indices...);
   }
 };
 

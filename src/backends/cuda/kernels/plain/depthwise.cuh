@@ -55,7 +55,7 @@ INGOT_DEVICE void depthwise_tile(Window<Depth, Height, Width> window, X x, const
                        column, channel);
   }
 
-  typename X::Value sums[kRows][kColumns][kWidth] = {};
+  decltype(+weights.at[0][0]) sums[kRows][kColumns][kWidth] = {};
 #pragma unroll
   for (int i = 0; i < kDown * kAcross; ++i) {
     for_each_use<Height, kRows>(i / kAcross, [&](int row, int row_tap) {

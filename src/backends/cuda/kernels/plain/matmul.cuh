@@ -3,9 +3,9 @@
 
 #include "plain/window.cuh"
 
-template <typename T>
-INGOT_DEVICE T multiply_add(T a, T b, T sum) {
-  return scalar::add(scalar::mul(a, b), sum);
+template <typename A, typename B, typename T>
+INGOT_DEVICE T multiply_add(A a, B b, T sum) {
+  return scalar::add(scalar::mul<T>(a, b), sum);
 }
 
 struct ProductSizes {
@@ -49,7 +49,7 @@ struct SlabLoader {
 // ...).
 template <int kTile, int kQuads, int kSplits, typename A, typename B, typename Out>
 INGOT_DEVICE void tiled_product(ProductSizes sizes, A a, B b, Out out) {
-  using T = typename A::Value;
+  using T = SumOf<typename B::Value>;
   constexpr int kDepth = 16;
   constexpr int kSide = kTile / (4 * kQuads);
   constexpr int kOwn = 4 * kQuads;
@@ -128,7 +128,7 @@ INGOT_DEVICE void direct_product(Index batches, ProductSizes sizes, A a, B b, Ou
   start();
   if (row >= sizes.rows) return;
   const auto operands = out.fetch(batch, row, column);
-  typename A::Value sum = 0;
+  SumOf<typename B::Value> sum = 0;
 #pragma unroll 4
   for (Index k = 0; k < sizes.depth; k += A::kWidth) {
     const auto a_values = a.load_or_zero(true, batch, row, k);
@@ -146,7 +146,7 @@ INGOT_DEVICE void direct_product(Index batches, ProductSizes sizes, A a, B b, Ou
 template <int kTeam, int kThreads, int kRows, int kItems, bool kHasConstants, typename A,
           typename B, typename Out>
 INGOT_DEVICE void few_rows_product(ProductSizes sizes, A a, B b, Out out) {
-  using T = typename A::Value;
+  using T = SumOf<typename B::Value>;
   constexpr int kStep = kTeam * A::kWidth;
   const int member = threadIdx.x % kTeam;
   Index batch = blockIdx.x;

@@ -91,10 +91,11 @@ struct Affine {
   Bias bias;
 };
 
+// `others` get the result too, without `out`'s epilogue.
 template <int kTeam, int kThreads, int kItems, bool kCentered, bool kHasConstants, typename X,
-          typename Weight, typename Bias, typename Out>
+          typename Weight, typename Bias, typename Out, typename... Others>
 INGOT_DEVICE void normalize(Index rows, Index length, typename X::Value epsilon, X x, Weight weight,
-                            Bias bias, Out out) {
+                            Bias bias, Out out, Others... others) {
   using T = typename X::Value;
   using Stored = Affine<typename Weight::Stored, typename Bias::Stored>;
   const RowShare<kTeam, kThreads, kItems, X::kWidth> share(rows, length);
@@ -120,6 +121,7 @@ INGOT_DEVICE void normalize(Index rows, Index length, typename X::Value epsilon,
     for (int lane = 0; lane < X::kWidth; ++lane) {
       results[lane] = (values[lane] - mean) * scale * affine.weight[lane] + affine.bias[lane];
     }
+    (others.fetch_and_store(results, share.row, share.column_of(item)), ...);
     out.store(results, operands_of(item), share.row, share.column_of(item));
   });
 }

@@ -115,6 +115,29 @@ INGOT_DEVICE auto paired_max_at(Index i, Index channels, Window window, X x) {
   return peaks;
 }
 
+// The same for 8-bit codes, which are compared in fours.
+template <typename T, typename Window, typename X>
+INGOT_DEVICE auto quad_max_at(Index i, Index channels, Window window, X x) {
+  constexpr bool kIsSigned = kIsSame<T, signed char>;
+  const Index channel = take_coordinate(i, channels);
+  typename X::Stored lowest;
+#pragma unroll
+  for (unsigned& word : lowest.words) word = kIsSigned ? 0x80808080 : 0;
+  typename X::Stored peaks = lowest;
+#pragma unroll
+  for (int number = 0; number < Window::kTaps; ++number) {
+    const Tap tap = window.locate(i, number);
+    typename X::Stored loaded = lowest;
+    if (tap.is_inside) loaded = x.load(tap.image, tap.depth, tap.row, tap.column, channel);
+#pragma unroll
+    for (int j = 0; j < X::kWidth / 4; ++j) {
+      peaks.words[j] = kIsSigned ? __vmaxs4(peaks.words[j], loaded.words[j])
+                                 : __vmaxu4(peaks.words[j], loaded.words[j]);
+    }
+  }
+  return peaks;
+}
+
 // A convolution's input as the matrix (group, pixel, tap and channel).
 template <typename Window, typename X>
 struct Patches {

@@ -1,5 +1,7 @@
 #include "backends/cuda/run/library/libraries.h"
 
+#include "runtime/device.h"
+
 namespace ingot::cuda {
 namespace {
 
@@ -96,10 +98,12 @@ Status Libraries::reserve_workspace(size_t bytes) {
   if (workspace_count_ > 0 && bytes <= workspace_bytes_) return {};
   const size_t least = workspace_count_ == 0 ? kSmallestWorkspace : 2 * workspace_bytes_;
   if (bytes < least) bytes = least;
+  if (held_bytes_ + bytes > limit_) return over_memory_limit();
   INGOT_TRY(
       allocate_on_device(bytes, "a library's workspace", workspaces_[workspace_count_].receive()));
   ++workspace_count_;
   workspace_bytes_ = bytes;
+  held_bytes_ += bytes;
   return {};
 }
 

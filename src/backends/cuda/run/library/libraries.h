@@ -21,6 +21,9 @@ class Libraries {
   // Calls share one workspace, so they must not run side by side.
   Status enqueue(const Kernel& kernel, const Bindings& bindings, CUstream stream);
 
+  uint64_t held_bytes() const { return held_bytes_; }  // of workspace, outgrown ones included
+  void limit_workspace(uint64_t bytes) { limit_ = bytes; }
+
  private:
   struct Slot {
     LibraryProblem problem;
@@ -42,6 +45,8 @@ class Libraries {
   DeviceMemory workspaces_[48];
   size_t workspace_count_ = 0;
   size_t workspace_bytes_ = 0;
+  uint64_t held_bytes_ = 0;
+  uint64_t limit_ = UINT64_MAX;
 };
 
 }  // namespace ingot::cuda
