@@ -208,8 +208,9 @@ CompiledEngine build_engine(const Program& optimized, Backend& backend,
   Program program = optimized;
   Pipeline pipeline(program, options);
 
-  const bool has_decomposed =
-      pipeline.require(decompose_unless_kept(backend, {Op::kAttention, Op::kQuantizedMatMul}));
+  if (pipeline.apply(recognize_key_ranges(backend))) pipeline.simplify();
+  const bool has_decomposed = pipeline.require(decompose_unless_kept(
+      backend, {Op::kAttention, Op::kRangedAttention, Op::kQuantizedMatMul}));
   if (pipeline.require(decompose_unless_kept(backend, {Op::kSoftmax, Op::kNorm})) ||
       has_decomposed) {
     pipeline.apply(simplify_views());

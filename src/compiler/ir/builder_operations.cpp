@@ -229,6 +229,16 @@ Value Builder::attention(Value q, Value k, Value v, Value mask, double scale, bo
              Attributes().set(attr::kScale, scale).set(attr::kCausal, causal));
 }
 
+Value Builder::ranged_attention(Value q, Value k, Value v, Value first, Value end, double scale) {
+  require_equal(q.size(3), k.size(3), "attention's query and key widths");
+  require_equal(k.size(2), v.size(2), "attention's key and value counts");
+  const Shape queries = {q.size(0), q.size(2)};
+  TensorType type = q.type();
+  type.shape.back() = v.size(3);
+  return add(Op::kRangedAttention, {q, k, v, broadcast(first, queries), broadcast(end, queries)},
+             std::move(type), Attributes().set(attr::kScale, scale));
+}
+
 const Node& Builder::recurrent(Cell cell, bool reverse, std::vector<Value> inputs) {
   const TensorType& state = inputs.at(3).type();
   std::vector<TensorType> results(cell == Cell::kLstm ? 3 : 2, state);

@@ -152,6 +152,19 @@ class NodeVerifier {
     }
   }
 
+  // A cache may be kept in another type than the queries.
+  void check_ranged_attention() const {
+    check_counts(5, 5);
+    for (int i = 0; i < 3; ++i) check(in(i).rank() == 4, "operands of rank 4");
+    check(in(1).dtype() == in(2).dtype() &&
+              compute_type(in(0).dtype()) == compute_type(in(1).dtype()),
+          "keys and values of one dtype, computed as the queries are");
+    for (const int i : {3, 4}) {
+      check(in(i).dtype() == DType::kInt64 && may_equal(in(i).shape(), {in(0).size(0), in(0).size(2)}),
+            "int64 bounds for each query");
+    }
+  }
+
   void check_operation() const {
     switch (node_.op) {
       case Op::kInput:
@@ -194,6 +207,7 @@ class NodeVerifier {
         check_counts(3, 3);
         return check(in(1).rank() == 1 && in(2).rank() == 1, "a weight and a bias of rank 1");
       case Op::kAttention: return check_attention();
+      case Op::kRangedAttention: return check_ranged_attention();
       case Op::kRecurrent: {
         const int states = node_.get(attr::kCell) == Cell::kLstm ? 2 : 1;
         return check_counts(3 + states, 3 + states, 1 + states);

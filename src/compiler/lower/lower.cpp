@@ -44,12 +44,11 @@ class Emitter {
     if (is_alias(node)) return emit_alias(node);
     switch (node.op) {
       case Op::kConcat: return emit_concat(node);
-      case Op::kScatter: return emit_scatter(node);
       case Op::kReadSize: return emit_session_step(node, StepKind::kReadSize);
       case Op::kHostCall: return emit_session_step(node, StepKind::kHostCall);
       case Op::kIf: return emit_if(node);
       case Op::kWhile: return emit_while(node);
-      default: return emit_kernel(node);
+      default: return is_update(node.result()) ? emit_update(node) : emit_kernel(node);
     }
   }
 
@@ -167,17 +166,23 @@ class Emitter {
     for (int i = 0; i < homes.size(); ++i) schedule_.copy(outputs[i], homes[i], node.origin);
   }
 
-  void emit_scatter(const Node& node) {
-    const TensorRef data = places_.at(node.inputs[0]);
-    const TensorRef* own_home = placement_.home(node.result());
-    const TensorRef home = places_[node.result()] = own_home != nullptr ? *own_home : data;
-    const TensorRef output = writable(home, preferences_.rules(node).outputs[0]);
-    schedule_.copy(data, output, node.origin);
-    if (!is_empty(node.inputs[1].shape())) {
-      schedule_.add(Operation{
-          node.op, node.attributes, node.program, operands(node, 1), {output}, node.origin});
+  void emit_update(const Node& node) {
+    const int updated = updated_count(node.op, node.attributes);
+    std::vector<TensorRef> outputs;
+    for (int i = 0; i < node.results.size(); ++i) {
+      const TensorRef* own_home = placement_.home(node.result(i));
+      const TensorRef home = own_home != nullptr ? *own_home : places_.at(node.inputs[i]);
+      places_[node.result(i)] = home;
+      outputs.push_back(writable(home, preferences_.rules(node).outputs[i]));
+      if (i < updated) schedule_.copy(places_.at(node.inputs[i]), outputs[i], node.origin);
     }
-    schedule_.copy(output, home, node.origin);
+    if (node.op != Op::kScatter || !is_empty(node.inputs[1].shape())) {
+      schedule_.add(Operation{
+          node.op, node.attributes, node.program, operands(node, updated), outputs, node.origin});
+    }
+    for (int i = 0; i < outputs.size(); ++i) {
+      schedule_.copy(outputs[i], places_.at(node.result(i)), node.origin);
+    }
   }
 
   void emit_session_step(const Node& node, StepKind kind) {

@@ -88,12 +88,15 @@ void Placement::choose_layout(const Node& node) {
       places_[node.result()] = std::move(*place);
       return;
     }
-  } else if (node.op == Op::kScatter && can_work_in_place(node)) {
-    overwritten_.insert(owner(node.inputs[0]));
-    places_[node.result()] = places_.at(node.inputs[0]);
-    return;
   }
-  for (int i = 0; i < node.results.size(); ++i) give_home(node.result(i));
+  for (int i = 0; i < node.results.size(); ++i) {
+    if (is_update(node.result(i)) && can_work_in_place(node.result(i))) {
+      overwritten_.insert(owner(node.inputs[i]));
+      places_[node.result(i)] = places_.at(node.inputs[i]);
+    } else {
+      give_home(node.result(i));
+    }
+  }
 }
 
 void Placement::give_home(Value value) {
@@ -111,25 +114,25 @@ void Placement::give_home(Value value) {
   places_[value] = homes_[value] = best;
 }
 
-bool Placement::can_work_in_place(const Node& scatter) const {
-  Value data = scatter.inputs[0];
-  if (!satisfies(places_.at(data), preferences_->rules(scatter).outputs[0])) return false;
+bool Placement::can_work_in_place(Value update) const {
+  const Node& node = *update.node;
+  Value data = node.inputs[update.index];
+  if (!satisfies(places_.at(data), preferences_->rules(node).outputs[update.index])) return false;
   while (is_rearrangement(*data.node)) data = data.node->inputs[0];
   if (is_alias(*data.node)) return false;
 
   data = owner(data);
-  const bool is_ours = homes_.contains(data) || data.op() == Op::kScatter;
+  const bool is_ours = homes_.contains(data) || is_update(data);
   if (!is_ours && !writable_sources_.contains(data)) return false;
-  return last_reads_.at(data) == uses_->position(scatter) &&
-         std::none_of(scatter.inputs.begin() + 1, scatter.inputs.end(),
-                      [&](Value operand) { return owner(operand) == data; });
+  return last_reads_.at(data) == uses_->position(node) &&
+         std::ranges::count(node.inputs, data, [&](Value operand) { return owner(operand); }) == 1;
 }
 
 // The new value can be written straight over the old if nothing reads the old one afterwards.
 void Placement::place_update(const Destination& update) {
   const Value producer = owner(update.value);
   const Node& node = *producer.node;
-  if (!is_kernel(node) || node.op == Op::kScatter || overwritten_.contains(update.previous)) return;
+  if (!is_kernel(node) || is_update(producer) || overwritten_.contains(update.previous)) return;
   if (last_reads_.at(update.previous) > uses_->position(node)) return;
   for (Value operand : node.inputs) {
     if (owner(operand) != update.previous) continue;
@@ -153,15 +156,15 @@ void Placement::place_parts(const Node& concat) {
 void Placement::try_to_place(Value value, TensorRef place, int deadline) {
   if (is_empty(value.shape()) || overwritten_.contains(owner(value))) return;
   while (!homes_.contains(value)) {
-    if (value.op() != Op::kScatter) {
+    if (!is_update(value)) {
       std::optional<TensorRef> before = undo_view(*value.node, place);
       if (!before) return;
       place = std::move(*before);
-    } else if (!satisfies(place, preferences_->rules(*value.node).outputs[0])) {
+    } else if (!satisfies(place, preferences_->rules(*value.node).outputs[value.index])) {
       return;
     }
     if (last_reads_.at(owner(value)) > deadline) return;
-    value = value.node->inputs[0];
+    value = value.node->inputs[value.index];
   }
   if (moved_.contains(value) || value.op() == Op::kHostCall) return;
   if (last_reads_.at(owner(value)) > deadline) return;

@@ -29,7 +29,7 @@ class Placement {
 
   void choose_layout(const Node& node);
   void give_home(Value value);
-  bool can_work_in_place(const Node& scatter) const;
+  bool can_work_in_place(Value update) const;
 
   void place_update(const Destination& update);
   void place_parts(const Node& concat);

@@ -9,6 +9,15 @@ namespace ingot {
 
 // Whether the back end runs `node`, as an Operation.
 bool is_kernel(const Node& node);
+// How many of its first operands an operation changes, and gives as its first results. As with a
+// scatter's data, a back end's results already hold them, and it receives only the other operands.
+inline constexpr Key<int> kUpdatedInputs{"updated_inputs"};  // of an Op::kCustom
+inline int updated_count(Op op, const Attributes& attributes) {
+  return op == Op::kScatter ? 1 : attributes.get(kUpdatedInputs);
+}
+inline bool is_update(Value value) {
+  return value.index < updated_count(value.op(), value.node->attributes);
+}
 // Views and bitcasts: nodes whose result can share their operand's memory.
 bool is_alias(const Node& node);
 // Those that show every element of their operand exactly once.

@@ -55,13 +55,21 @@ Value for_each_head(Builder& b, Value x, const Size& heads) {
   return b.reshape(b.broadcast(b.unsqueeze(x, 2), grouped), {shape[0], heads, shape[2], shape[3]});
 }
 
+// Unset if there is none.
+Value mask_of(Builder& b, const Node& node) {
+  if (node.op == Op::kAttention) return node.own_input_count() > 3 ? node.inputs[3] : Value{};
+  const Value keys = b.iota(node.inputs[1].size(2));
+  const auto bound = [&](int i) { return b.unsqueeze(b.unsqueeze(node.inputs[i], 1), 3); };
+  return b.apply(ScalarFn::kAnd, {b.apply(ScalarFn::kLessEqual, {bound(3), keys}),
+                                  b.apply(ScalarFn::kLess, {keys, bound(4)})});
+}
+
 Value attention(Builder& b, const Node& node) {
   const Value q = widened(b, node.inputs[0]);
   const Value k = for_each_head(b, widened(b, node.inputs[1]), q.size(1));
   const Value v = for_each_head(b, widened(b, node.inputs[2]), q.size(1));
   Value scores = b.apply(ScalarFn::kMul, b.matmul(q, k), node.get(attr::kScale));
-  if (node.own_input_count() > 3) {
-    const Value mask = node.inputs[3];
+  if (const Value mask = mask_of(b, node)) {
     scores = mask.dtype() == DType::kBool
                  ? select(b, b.apply(ScalarFn::kNot, {mask}), -kInfinity, scores)
                  : b.apply(ScalarFn::kAdd, {scores, widened(b, mask)});
@@ -105,7 +113,8 @@ Value widened_result(Builder& b, const Node& composite) {
   switch (composite.op) {
     case Op::kSoftmax: return softmax(b, composite);
     case Op::kNorm: return norm(b, composite);
-    case Op::kAttention: return attention(b, composite);
+    case Op::kAttention:
+    case Op::kRangedAttention: return attention(b, composite);
     case Op::kQuantizedMatMul: return quantized_matmul(b, composite);
     case Op::kMatMul:
     case Op::kConv: return integer_product(b, composite);

@@ -25,6 +25,8 @@ Rewrites recognize_activations();
 Rewrites recognize_norms();
 Rewrites recognize_attention();
 Rewrites simplify_attention();
+// Makes ranged attention where `backend`, which outlives the rewrites, has a kernel for it.
+Rewrites recognize_key_ranges(const Backend& backend);
 
 // Moves constant scales, such as a batch norm's, into the weights before them.
 Rewrites fold_scales();

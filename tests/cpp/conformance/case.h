@@ -68,6 +68,7 @@ class Cases {
 void add_elementwise_cases(Cases& cases);
 void add_indexing_cases(Cases& cases);
 void add_reduction_cases(Cases& cases);
+void add_decode_cases(Cases& cases);
 void add_layer_cases(Cases& cases);
 void add_attention_cases(Cases& cases);
 void add_integer_cases(Cases& cases);

@@ -18,6 +18,7 @@ std::vector<Case> all_cases() {
   add_elementwise_cases(cases);
   add_indexing_cases(cases);
   add_reduction_cases(cases);
+  add_decode_cases(cases);
   add_layer_cases(cases);
   add_attention_cases(cases);
   add_integer_cases(cases);

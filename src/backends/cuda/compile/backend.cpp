@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "backends/cuda/compile/codes.h"
+#include "backends/cuda/compile/decode/fusions.h"
 #include "backends/cuda/compile/gemm/norm_fusion.h"
 #include "backends/cuda/compile/kernel_source.h"
 #include "backends/cuda/compile/layout_rules.h"
@@ -48,13 +49,14 @@ class CudaBackend final : public Backend {
     return engine;
   }
 
-  bool keeps_whole(const Node& composite) const override {
-    return composite.op != Op::kQuantizedMatMul;
+  bool keeps_whole(const Node& /*composite*/) const override {
+    return true;
   }
 
   bool accepts_epilogue(const Node& node) const override {
     switch (node.op) {
       case Op::kMatMul:
+      case Op::kQuantizedMatMul:
       case Op::kConv:
       case Op::kPool:
       case Op::kReduce:
@@ -69,6 +71,7 @@ class CudaBackend final : public Backend {
 
   Graph after_fusion(Graph graph) const override {
     graph = fuse_codes_into_norms(fuse_small_layers(graph));
+    graph = decode::fuse_cache_updates(decode::fuse_layers(graph));
     if (target_.features.architecture < 80) return graph;
     return gemm::fuse_norms_into_matmuls(graph);
   }

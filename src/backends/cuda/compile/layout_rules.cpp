@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/compile/decode/fusions.h"
 #include "backends/cuda/compile/gemm/norm_fusion.h"
 #include "backends/cuda/compile/plain/fused_layers.h"
 #include "backends/cuda/compile/plain/norm_codes.h"
@@ -60,6 +61,12 @@ LayoutRules row_rules(const Node& node, int count) {
   return rules;
 }
 
+LayoutRules cache_rules(const Node& node) {
+  LayoutRules rules;
+  for (const TensorType& type : node.results) rules.outputs.push_back(last_axis_packed(type, Packing::kInner));
+  return rules;
+}
+
 }  // namespace
 
 Ints channels_last(int rank) {
@@ -74,6 +81,8 @@ LayoutRules layout_rules_of(const Node& node) {
   switch (node.op) {
     case Op::kConv: return conv_rules(node);
     case Op::kCustom:
+      if (node.get(attr::kName) == decode::kFusedLayer) return matmul_rules(node);
+      if (node.get(attr::kName) == decode::kCachedAttention) return cache_rules(node);
       if (node.get(attr::kName) == kExpandDepthwise) return conv_rules(node);
       if (node.get(attr::kName) != kSqueezeExcite) return {};
       [[fallthrough]];
@@ -81,9 +90,11 @@ LayoutRules layout_rules_of(const Node& node) {
       const LayoutRule preferred = {channels_last(node.inputs[0].rank())};
       return {{preferred}, {preferred}};
     }
+    case Op::kQuantizedMatMul:
     case Op::kMatMul: return matmul_rules(node);
     case Op::kSoftmax:
     case Op::kNorm: return node.inputs[0].rank() > 0 ? row_rules(node, 1) : LayoutRules{};
+    case Op::kRangedAttention:
     case Op::kAttention: return row_rules(node, 3);
     default: return {};
   }

@@ -1,6 +1,7 @@
 // The tactics for attention. The kernels are in kernels/attention/.
 #include <algorithm>
 
+#include "backends/cuda/compile/decode/tactics.h"
 #include "backends/cuda/compile/plain/plain.h"
 #include "backends/cuda/compile/wgmma_source.h"
 
@@ -51,7 +52,10 @@ KernelWriter start_kernel(const Attention& attention, const char* header, int ma
               writer.index(q.size(3)), writer.index(attention.v.size(3)));
   writer.line("const {} scale = {};", value_type(q.dtype),
               double_literal(attention.operation.get(attr::kScale)));
-  if (attention.has_mask()) {
+  if (attention.operation.op == Op::kRangedAttention) {
+    decode::define_key_ranges(writer, attention.operation.inputs[3], attention.operation.inputs[4],
+                              attention.keys());
+  } else if (attention.has_mask()) {
     writer.reads("mask", attention.operation.inputs[3], by_axis(),
                  vector_width(attention.keys(), DType::kBool, mask_width));
   } else {
@@ -109,7 +113,7 @@ bool suits_tensor_cores(const Attention& attention) {
     }
     return tensor.stride(3) == 1 && is_multiple_of(tensor.offset, 8);
   };
-  return is_half(attention.q.dtype) && attention.operation.get(attr::kScale) > 0 &&
+  return is_half(attention.q.dtype) && attention.k.dtype == attention.q.dtype && attention.operation.get(attr::kScale) > 0 &&
          suits(attention.q) && suits(attention.k) && suits(attention.v) && suits(attention.y);
 }
 
@@ -266,7 +270,7 @@ void offer_reference_attention(const Offers& offers) {
 
 void add_attention_tactics(const Operation& operation, const TacticContext& context,
                            std::vector<Tactic>& tactics) {
-  if (operation.op != Op::kAttention) return;
+  if (operation.op != Op::kAttention && operation.op != Op::kRangedAttention) return;
   const Offers offers = {operation, context.target, tactics};
   const Attention attention(offers);
   if (element_count(attention.y.shape) == 0) return;
@@ -284,6 +288,7 @@ void add_attention_tactics(const Operation& operation, const TacticContext& cont
   offer_in_warps(offers, 4, 1, false);
   if (is_narrow && attention.queries().hint() > 64) offer_in_warps(offers, 4, 2, false);
 
+  if (operation.op == Op::kRangedAttention) return;
   if (!context.target.has_wgmma || !suits_copy_engine(attention)) return;
   for (int groups = 1; groups <= (is_narrow ? 4 : 3); ++groups) {
     if (attention.queries().hint() <= 64 * (groups - 1)) break;

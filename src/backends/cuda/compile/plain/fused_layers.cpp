@@ -7,17 +7,6 @@
 namespace ingot::cuda {
 namespace {
 
-Ints words_of(const ScalarProgram& program) {
-  Ints words;
-  for (const ScalarInstr& instr : program.instrs) {
-    const auto [a, b, c] = instr.operands;
-    words.push_back(static_cast<int64_t>(instr.fn) | static_cast<int64_t>(instr.dtype) << 8 |
-                    int64_t{a} << 16 | int64_t{b} << 32 | int64_t{c} << 48);
-    words.push_back(instr.bits);
-  }
-  return words;
-}
-
 // [images, channels], perhaps with further axes of size one.
 bool is_vector_per_image(Value value, const Size& images) {
   return value.rank() >= 2 && value.size(0) == images &&
@@ -146,6 +135,17 @@ Value fuse_expand_depthwise(Rewriter& rewriter, const Node& depthwise) {
 }
 
 }  // namespace
+
+Ints words_of(const ScalarProgram& program) {
+  Ints words;
+  for (const ScalarInstr& instr : program.instrs) {
+    const auto [a, b, c] = instr.operands;
+    words.push_back(static_cast<int64_t>(instr.fn) | static_cast<int64_t>(instr.dtype) << 8 |
+                    int64_t{a} << 16 | int64_t{b} << 32 | int64_t{c} << 48);
+    words.push_back(instr.bits);
+  }
+  return words;
+}
 
 ScalarProgram program_from(const Ints& words) {
   ScalarProgram program;

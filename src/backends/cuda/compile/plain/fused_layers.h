@@ -18,6 +18,7 @@ inline constexpr const char* kExpandDepthwise = "expand_depthwise";
 // Inner layers' epilogues, with each instruction as two integers.
 inline constexpr Key<Ints> kFirstEpilogue{"first_epilogue"};
 inline constexpr Key<Ints> kSecondEpilogue{"second_epilogue"};
+Ints words_of(const ScalarProgram& program);
 ScalarProgram program_from(const Ints& words);
 
 // For a graph that has been through fusion.

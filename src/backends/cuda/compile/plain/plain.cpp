@@ -109,6 +109,7 @@ void add_plain_tactics(const Operation& operation, const TacticContext& context,
     case Op::kPool: return offer_pool(offers);
     case Op::kMatMul: return offer_product(offers);
     case Op::kConv: offer_product(offers); return offer_depthwise(offers);
+    case Op::kRangedAttention:
     case Op::kAttention: return offer_reference_attention(offers);
     case Op::kCustom:
       if (operation.get(attr::kName) == kSqueezeExcite) offer_squeeze_excite(offers);

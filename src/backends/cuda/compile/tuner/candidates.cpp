@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "backends/cuda/compile/decode/tactics.h"
 #include "backends/cuda/compile/steps.h"
 #include "compiler/error.h"
 
@@ -113,6 +114,7 @@ std::vector<Tactic> all_tactics(const Operation& operation, const TacticContext&
   add_plain_tactics(operation, context, tactics);
   add_gemm_tactics(operation, context, tactics);
   add_attention_tactics(operation, context, tactics);
+  decode::add_tactics(operation, context, tactics);
   if (!context.options->driver_only) add_library_tactics(operation, context, tactics);
   if (tactics.empty()) refuse("there is no GPU kernel for {}", operation.to_string());
   return tactics;

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "backends/cuda/compile/decode/tactics.h"
 #include "backends/cuda/compile/kernel_source.h"
 #include "backends/cuda/compile/steps.h"
 #include "compiler/error.h"
+#include "compiler/lower/strides.h"
 
 namespace ingot::cuda {
 namespace {
@@ -59,6 +61,10 @@ void Operands::fill(const TensorRef& tensor, int position) {
     // Which of two updates to one element wins is not defined.
     if (operation_->op == Op::kScatter) job.task = TuningJob::kFillAscending;
   }
+  if (const std::optional<Range> bounds = decode::typical_key_bounds(*operation_, position)) {
+    job.lowest = bounds->min;
+    job.limit = bounds->max + 1;
+  }
   bench_->run(job);
 }
 
@@ -66,7 +72,8 @@ void Operands::reset_outputs() {
   for (const TensorRef& output : operation_->outputs) {
     const Placed placed = place(output.buffer);
     bench_->poison(placed.data, placed.bytes);
-    if (operation_->op == Op::kScatter) fill(output, -1);
+    const auto number = static_cast<int>(&output - operation_->outputs.data());
+    if (number < updated_count(operation_->op, operation_->attributes)) fill(output, -1 - number);
     for (int i = 0; i < operation_->inputs.size(); ++i) {
       if (operation_->inputs[i].buffer == output.buffer) fill(operation_->inputs[i], i);
     }

@@ -17,9 +17,11 @@ INGOT_DEVICE void attend(AttentionSizes sizes, typename Q::Value scale, Q q, K k
   const Index query = take_coordinate(batch, sizes.queries);
   const Index head = take_coordinate(batch, sizes.heads);
   const Index group = quotient(head, sizes.heads_per_group);
-  const Index keys = kCausal ? at_most(query + 1, sizes.keys) : sizes.keys;
   start();
   if (batch >= sizes.batches) return;
+  const KeyRange seen = keys_seen<1>(mask, sizes, batch, query,
+                                     kCausal ? at_most(query + 1, sizes.keys) : sizes.keys);
+  const Index keys = seen.end;
 
   const auto score_of = [&](Index key) {
     T sum = 0;
@@ -35,7 +37,7 @@ INGOT_DEVICE void attend(AttentionSizes sizes, typename Q::Value scale, Q q, K k
   RowPeak<T> peak;
   T total = 0;
   T sums[kItems] = {};
-  for (Index base = 0; base < keys; base += 32) {
+  for (Index base = seen.first; base < keys; base += 32) {
     const T score = base + lane < keys ? score_of(base + lane) : lowest<T>();
     const T decay = peak.raise(combine_in_team<Max<T>, 32>(score));
     const T weight = peak.weight_of(score);

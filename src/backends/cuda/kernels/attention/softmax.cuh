@@ -51,6 +51,29 @@ struct MaskTile<kColumns, kRun, NoMask> {
   INGOT_DEVICE void apply(float (&)[2 * kColumns], float) const {}
 };
 
+template <int kColumns, int kRun, typename First, typename End>
+struct MaskTile<kColumns, kRun, KeyRanges<First, End>> {
+  KeyRange ranges[2];
+  Index first_key;
+
+  INGOT_DEVICE MaskTile(KeyRanges<First, End> mask, const AttentionSizes& sizes, Index batch, Index,
+                        Index query, Index first_key)
+      : ranges{mask.of(batch, at_most(query, sizes.queries - 1)),
+               mask.of(batch, at_most(query + 8, sizes.queries - 1))},
+        first_key(first_key) {}
+
+  INGOT_DEVICE void apply(float (&scores)[2 * kColumns], float) const {
+#pragma unroll
+    for (int i = 0; i < 2 * kColumns; ++i) {
+      const int half = i / kColumns, column = i % kColumns;
+      const Index key = first_key + key_offset<kRun>(column);
+      if (key < ranges[half].first || key >= ranges[half].end) {
+        scores[accumulator_index(half, column)] = -infinity();
+      }
+    }
+  }
+};
+
 // Hides the keys past the end, and with kCausal those past the query. Most tiles have none.
 template <int kRun, bool kCausal, int kCount>
 INGOT_DEVICE void hide_late_keys(float (&scores)[kCount], Index keys, Index query,

@@ -101,14 +101,15 @@ INGOT_DEVICE void attend_in_tiles(AttentionSizes sizes, float scale, Q q, K k, V
   const Index first_query = take_coordinate(batch, divide_up(sizes.queries, 8 * kRows)) * 8 * kRows;
   const Index head = take_coordinate(batch, sizes.heads);
   const Index group = quotient(head, sizes.heads_per_group);
-  const Index end = kCausal ? at_most(first_query + 8 * kRows, sizes.keys) : sizes.keys;
   start();
+  const auto [begin, end] = keys_seen<8 * kRows>(mask, sizes, batch, first_query,
+      kCausal ? at_most(first_query + 8 * kRows, sizes.keys) : sizes.keys);
   memory.queries.fill(q, batch, head, first_query, sizes.queries, sizes.depth);
 
   RowPeak<float> peaks[kRows];
   float totals[kRows] = {};
   float sums[kRows][4 * kPanels] = {};
-  for (Index first_key = 0; first_key < end; first_key += kTiledKeys) {
+  for (Index first_key = begin; first_key < end; first_key += kTiledKeys) {
     memory.keys.fill(k, batch, group, first_key, end, sizes.depth);
     memory.values.fill(v, batch, group, first_key, end, sizes.value_depth);
     __syncthreads();

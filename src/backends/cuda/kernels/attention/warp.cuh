@@ -128,9 +128,10 @@ INGOT_DEVICE void attend_in_warps(AttentionSizes sizes, float scale, Q q, K k, V
       (kSplitsKeys ? 0 : 16 * kTiles * warp);
   const Index head = take_coordinate(batch, sizes.heads);
   const Index group = quotient(head, sizes.heads_per_group);
-  const Index end = kCausal ? at_most(first_query + 16 * kTiles, sizes.keys) : sizes.keys;
   start();
   if (first_query >= sizes.queries) return;
+  const KeyRange seen = keys_seen<16 * kTiles>(mask, sizes, batch, first_query,
+      kCausal ? at_most(first_query + 16 * kTiles, sizes.keys) : sizes.keys);
 
   QueryTile<T, kChunks, kValueChunks, kIsAdditive<Mask>> tiles[kTiles];
 #pragma unroll
@@ -139,10 +140,10 @@ INGOT_DEVICE void attend_in_warps(AttentionSizes sizes, float scale, Q q, K k, V
     tiles[i / 2].rows[i % 2].load(q, batch, head, query, sizes.depth);
   }
 #pragma unroll 1
-  for (Index first_key = kSplitsKeys ? 32 * warp : 0; first_key < end;
+  for (Index first_key = seen.first + (kSplitsKeys ? 32 * warp : 0); first_key < seen.end;
        first_key += kSplitsKeys ? 32 * kWarps : 32) {
     const auto key_of = [&](int j) {
-      return at_most(first_key + quad / 2 * 8 + 2 * j + quad % 2, sizes.keys - 1);
+      return at_most(first_key + quad / 2 * 8 + 2 * j + quad % 2, seen.end - 1);
     };
     RowFragment<T, kChunks> keys[4];
     RowFragment<T, kValueChunks> value_rows[4];
