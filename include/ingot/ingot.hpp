@@ -56,6 +56,13 @@ class Model {
   }
   explicit Model(ingot_model* adopted) : handle_(adopted, ingot_model_release) {}
 
+  // Refers to a model that the caller goes on owning.
+  static Model borrow(ingot_model* model) {
+    Model borrowed(static_cast<ingot_model*>(nullptr));
+    borrowed.handle_.reset(model, [](ingot_model*) {});
+    return borrowed;
+  }
+
   // `data` must outlive the model and its sessions.
   static Model from_memory(const void* data, size_t bytes, const LoadOptions& options = {}) {
     const ingot_load_options raw_options = options.raw();

@@ -1,5 +1,5 @@
 set(generated ${PROJECT_BINARY_DIR}/generated/format)
-foreach(schema IN ITEMS metadata graph)
+foreach(schema IN ITEMS metadata graph recipe)
   add_custom_command(
     OUTPUT ${generated}/${schema}_generated.h
     COMMAND ${INGOT_FLATC} --cpp --scoped-enums -o ${generated}
@@ -8,7 +8,8 @@ foreach(schema IN ITEMS metadata graph)
     COMMENT "Generating ${schema}_generated.h")
 endforeach()
 add_custom_target(ingot_generate_schemas
-  DEPENDS ${generated}/metadata_generated.h ${generated}/graph_generated.h)
+  DEPENDS ${generated}/metadata_generated.h ${generated}/graph_generated.h
+          ${generated}/recipe_generated.h)
 
 # For the components that read or write the format.
 add_library(ingot_schemas INTERFACE)

@@ -33,3 +33,5 @@ foreach(suite IN LISTS suites)
     $<TARGET_NAME_IF_EXISTS:test_helpers> test_support ingot_cuda_headers)
   add_test(NAME ${suite} COMMAND ${suite}_test)
 endforeach()
+
+add_subdirectory(../fuzz fuzz)

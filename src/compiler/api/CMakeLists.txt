@@ -1,5 +1,5 @@
 ingot_component(ingot_api COMPILER *.cpp ../cache/*.cpp)
-target_link_libraries(ingot_api PRIVATE ingot_schemas ingot_json ingot_xxhash)
+target_link_libraries(ingot_api PRIVATE ingot_schemas ingot_json ingot_xxhash ingot_zlib)
 if(INGOT_CUDA)
   set_source_files_properties(backends.cpp PROPERTIES COMPILE_DEFINITIONS INGOT_WITH_CUDA)
 endif()

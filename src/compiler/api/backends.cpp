@@ -12,10 +12,10 @@ ingot_device_kind device_of_target(const std::string& target) {
   return target.starts_with("sm_") ? INGOT_CUDA : INGOT_CPU;
 }
 
-std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target) {
+std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target, [[maybe_unused]] TacticLog* log) {
   if (options.device.kind == INGOT_CPU) return cpu::make_backend(options, target);
 #ifdef INGOT_WITH_CUDA
-  return cuda::make_backend(options, target);
+  return cuda::make_backend(options, target, log);
 #else
   raise(INGOT_DEVICE_ERROR, "device: this build of Ingot compiles for the CPU only, got {}",
         name_of(options.device));

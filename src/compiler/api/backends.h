@@ -5,6 +5,7 @@
 #include <string>
 
 #include "compiler/backend.h"
+#include "compiler/cache/tactic_log.h"
 
 namespace ingot {
 
@@ -14,6 +15,6 @@ std::string name_of(ingot_device device);  // as `parse_device` reads it
 ingot_device_kind device_of_target(const std::string& target);
 
 // The back end for `options.device`. `target` is empty for this host's.
-std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target);
+std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target, TacticLog* log = nullptr);
 
 }  // namespace ingot

@@ -27,6 +27,10 @@ std::string identify_library() {
   return fmt::format("{} {} {}", ingot_version(), status.st_size, status.st_mtime);
 }
 
+std::string tactics_asset(const CompiledEngine& engine) {
+  return std::string(kTacticsAssetPrefix) + engine.target;
+}
+
 ModelPtr blank_model(const ingot_load_options& options) {
   ModelPtr model;
   raise_if_failed(Model::create(options, model));
@@ -35,14 +39,19 @@ ModelPtr blank_model(const ingot_load_options& options) {
 
 }  // namespace
 
-FileContents read_contents(Model& model, CompileOptions& options) {
-  FileContents contents = {read_portable_graph(model)};
+std::map<std::string, std::string> read_assets(const Model& model) {
+  std::map<std::string, std::string> assets;
   for (const fb::Asset* asset : *model.file().assets()) {
     const format::Bytes bytes = model.section(asset->section());
-    const std::string name = asset->name()->str();
-    (name == kReportAsset ? contents.report : contents.assets[name])
-        .assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    assets[asset->name()->str()].assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   }
+  return assets;
+}
+
+FileContents read_contents(Model& model, CompileOptions& options) {
+  FileContents contents = {read_portable_graph(model), {}, read_assets(model)};
+  contents.report = std::move(contents.assets[kReportAsset]);
+  contents.assets.erase(kReportAsset);
   for (const fb::Option* stored : *model.file().options()) {
     const Option* option = find_option(stored->name()->str());
     if (option == nullptr || option->scope != OptionScope::kEngines) continue;
@@ -58,6 +67,7 @@ Build::Build(FileContents contents, const CompileOptions& options, bool always_c
   if (options_.targets.empty()) add_target("");
   for (const std::string& name : options_.targets) add_target(name);
   options_.device = targets_.front()->options.device;
+  take_tactics();
 
   file_.add_graph(contents_.program);
   for (auto& [name, bytes] : contents_.assets) file_.add_asset(name, std::move(bytes));
@@ -70,6 +80,7 @@ Build::Build(FileContents contents, const CompileOptions& options, bool always_c
 
   bool is_worth_caching = always_cache;
   for (const auto& target : targets_) is_worth_caching |= target->options.device.kind != INGOT_CPU;
+  is_worth_caching &= !contents_.keeps_tactics;
   if (options_.cache && is_worth_caching && options_.dump_ir_after.empty()) key_ = make_key();
 }
 
@@ -78,8 +89,17 @@ void Build::add_target(const std::string& name) {
   if (!name.empty() && device_of_target(name) != options_.device.kind) {
     target->options.device = {device_of_target(name), 0};
   }
-  target->backend = make_backend(target->options, name);
+  target->backend = make_backend(target->options, name, &target->tactics);
   targets_.push_back(std::move(target));
+}
+
+// Each new engine brings its own, so the old ones leave the assets either way.
+void Build::take_tactics() {
+  for (const auto& target : targets_) {
+    if (!contents_.keeps_tactics) break;
+    target->tactics.replay(contents_.assets[tactics_asset(target->backend->new_engine())]);
+  }
+  std::erase_if(contents_.assets, [](const auto& asset) { return asset.first.starts_with(kTacticsAssetPrefix); });
 }
 
 std::string Build::make_key() {
@@ -112,6 +132,9 @@ void Build::compile() {
     const CompiledEngine engine =
         build_engine(contents_.program, *target->backend, target->options);
     target->backend.reset();
+    if (std::string chosen = target->tactics.to_text(); !chosen.empty()) {
+      file_.add_asset(tactics_asset(engine), std::move(chosen));
+    }
     reports.push_back(report_engine(engine, file_.add_engine(engine)));
   }
   file_.add_asset(kReportAsset, complete_report(contents_.report, options_, reports));

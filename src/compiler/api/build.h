@@ -8,6 +8,7 @@
 
 #include "compiler/backend.h"
 #include "compiler/cache/disk_cache.h"
+#include "compiler/cache/tactic_log.h"
 #include "compiler/plan/file_writer.h"
 
 namespace ingot {
@@ -17,7 +18,10 @@ struct FileContents {
   Program program;
   std::string report;
   std::map<std::string, std::string> assets;
+  bool keeps_tactics = false;  // follow the choices among `assets`, and time nothing
 };
+
+std::map<std::string, std::string> read_assets(const Model& model);
 
 // Takes what `model` holds, and sets those of `options` that its engines were built with.
 FileContents read_contents(Model& model, CompileOptions& options);
@@ -37,10 +41,12 @@ class Build {
  private:
   struct Target {
     CompileOptions options;
-    std::unique_ptr<Backend> backend;  // refers to `options`
+    TacticLog tactics;
+    std::unique_ptr<Backend> backend;  // refers to the two above
   };
 
   void add_target(const std::string& name);
+  void take_tactics();
   std::string make_key();
   void compile();
   void store();

@@ -15,7 +15,8 @@ namespace ingot {
 
 struct SourceProgram;  // a graph of ATen calls, with its weights
 
-std::shared_ptr<SourceProgram> read_pt2(const std::string& path);
+// `json`, if given, receives the text that the program was read from.
+std::shared_ptr<SourceProgram> read_pt2(const std::string& path, std::string* json = nullptr);
 std::shared_ptr<SourceProgram> read_program_json(std::string_view json,
                                                  std::map<std::string, ConstantPtr> weights);
 

@@ -328,7 +328,36 @@ Json parse(std::string_view text) {
   return Json::parse(text);
 }
 
+// Keeps of each node's metadata only what `read_node` takes from it.
+void condense(Json& json) {
+  if (member(json, "target").is_string() && json.contains("metadata")) {
+    const Json& all = json["metadata"];
+    Json kept = {{"nn_module_stack", member(all, "nn_module_stack")}};
+    const std::string place = source_line(text_of(member(all, "stack_trace")));
+    if (const size_t colon = place.rfind(':'); colon != std::string::npos) {
+      kept["stack_trace"] = fmt::format("File \"{}\", line {}", place.substr(0, colon), place.substr(colon + 1));
+    }
+    json["metadata"] = std::move(kept);
+  }
+  for (Json& child : json) {
+    if (child.is_structured()) condense(child);
+  }
+}
+
 }  // namespace
+
+CondensedProgram condense_program(std::string_view json) {
+  Json program = parse(json);
+  condense(program);
+  CondensedProgram condensed = {program.dump()};
+  for (const Json& input : program.at("graph_module").at("signature").at("input_specs")) {
+    const auto [tag, spec] = read_union(input);
+    if (tag == "tensor_constant" || (tag == "buffer" && member(spec, "persistent") == false)) {
+      condensed.outside_state_dict.insert(read_input_role(input).name);
+    }
+  }
+  return condensed;
+}
 
 std::vector<WeightEntry> read_weight_index(std::string_view json) try {
   const Json index = parse(json);

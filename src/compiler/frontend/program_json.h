@@ -1,6 +1,7 @@
 // Reads the JSON of PyTorch's export schema, version 8.
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,5 +19,13 @@ struct WeightEntry {
 };
 
 std::vector<WeightEntry> read_weight_index(std::string_view json);
+
+struct CondensedProgram {
+  std::string json;  // reads as the same program, but quotes none of the model's source code
+  std::set<std::string> outside_state_dict;  // plain tensors, and buffers that are not persistent
+};
+
+// Of JSON that `read_program_json` has accepted.
+CondensedProgram condense_program(std::string_view json);
 
 }  // namespace ingot::frontend

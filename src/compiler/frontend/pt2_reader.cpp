@@ -146,7 +146,7 @@ void check_weights_are_present(const SourceProgram& source, const std::string& p
 }  // namespace
 }  // namespace frontend
 
-std::shared_ptr<SourceProgram> read_pt2(const std::string& path) {
+std::shared_ptr<SourceProgram> read_pt2(const std::string& path, std::string* json) {
   using frontend::kProgramEntry;
   const frontend::ZipArchive archive(path);
   const std::string program = archive.find(kProgramEntry);
@@ -159,7 +159,9 @@ std::shared_ptr<SourceProgram> read_pt2(const std::string& path) {
   std::map<std::string, ConstantPtr> weights;
   frontend::read_weights(archive, root + "data/weights/", "model_weights_config.json", weights);
   frontend::read_weights(archive, root + "data/constants/", "model_constants_config.json", weights);
-  auto source = read_program_json(archive.read(program).text(), std::move(weights));
+  const frontend::Bytes text = archive.read(program);
+  if (json != nullptr) *json = text.text();
+  auto source = read_program_json(text.text(), std::move(weights));
   frontend::check_weights_are_present(*source, path);
   return source;
 }

@@ -39,6 +39,36 @@ FileWriter::FileWriter() : parts_(std::make_unique<Parts>()) {}
 
 FileWriter::~FileWriter() = default;
 
+// A FlatBuffer's offsets are relative, so the old metadata goes in whole and a new root refers to
+// its tables. That also keeps any fields that a later release has added to them.
+void FileWriter::start_from(const Model& model, std::string_view dropped) {
+  Parts& parts = *parts_;
+  format::Bytes metadata;
+  raise_if_failed(format::find_metadata(model.bytes(), metadata));
+  parts.builder.PreAlign(metadata.size(), sizeof(uint64_t));
+  parts.builder.PushBytes(reinterpret_cast<const uint8_t*>(metadata.data()), metadata.size());
+  const auto offset_of = [&, start = parts.builder.GetSize()](const void* table) {
+    return static_cast<flatbuffers::uoffset_t>(start - (static_cast<const std::byte*>(table) - metadata.data()));
+  };
+
+  const fb::File& file = model.file();
+  std::vector<bool> is_dropped(model.section_count());
+  for (const fb::Asset* asset : *file.assets()) {
+    if (!dropped.empty() && asset->name()->str().starts_with(dropped)) {
+      is_dropped[asset->section()] = true;
+    } else {
+      parts.assets.emplace_back(offset_of(asset));
+    }
+  }
+  for (uint32_t index = 0; index < model.section_count(); ++index) {
+    parts.sections.append(is_dropped[index] ? format::Bytes() : model.section(index), nullptr);
+  }
+  for (const fb::Engine* engine : *file.engines()) parts.engines.emplace_back(offset_of(engine));
+  for (const fb::Option* option : *file.options()) parts.options.emplace_back(offset_of(option));
+  parts.graph = file.graph();
+  parts.threads = file.threads();
+}
+
 void FileWriter::add_graph(const Program& program) {
   parts_->graph = parts_->sections.add(write_portable_graph(program, parts_->sections));
 }

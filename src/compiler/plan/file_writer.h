@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "compiler/plan/plan.h"
@@ -27,6 +28,10 @@ class FileWriter {
  public:
   FileWriter();
   ~FileWriter();
+
+  // Begins with all that `model` holds, but for the assets whose names begin with a `dropped` that
+  // is not empty. It must come first, and `model` must outlive this object.
+  void start_from(const Model& model, std::string_view dropped);
 
   void add_graph(const Program& program);
   std::vector<PlanFootprint> add_engine(const CompiledEngine& engine);  // one for each plan

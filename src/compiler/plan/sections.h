@@ -17,13 +17,12 @@ class Sections {
   // Each gives the section's index. Constants with the same bytes in memory share a section.
   uint32_t add(const ConstantPtr& constant);
   uint32_t add(std::string contents);
+  uint32_t append(format::Bytes bytes, std::shared_ptr<const void> owner);  // always a new one
 
   const std::vector<format::Bytes>& contents() const { return contents_; }
   uint64_t checksum(uint32_t index);  // worked out once
 
  private:
-  uint32_t append(format::Bytes bytes, std::shared_ptr<const void> owner);
-
   std::vector<format::Bytes> contents_;
   std::vector<std::shared_ptr<const void>> owners_;
   std::vector<uint64_t> checksums_;  // of the first so many

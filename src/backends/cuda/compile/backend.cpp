@@ -29,11 +29,11 @@ constexpr Key<std::string> kForcedTactic{"forced_tactic"};
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(const CompileOptions& options, const std::string& target)
+  CudaBackend(const CompileOptions& options, const std::string& target, TacticLog* log)
       : options_(options),
         target_(resolve_target(target, options)),
         compiler_(target_.architecture, options),
-        tuner_(target_, options, compiler_) {}
+        tuner_(target_, options, compiler_, log) {}
 
   CompiledEngine new_engine() override {
     CompiledEngine engine = {.device = INGOT_CUDA,
@@ -92,7 +92,11 @@ class CudaBackend final : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target) {
-  return std::make_unique<CudaBackend>(options, target);
+  return make_backend(options, target, nullptr);
+}
+
+std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target, TacticLog* log) {
+  return std::make_unique<CudaBackend>(options, target, log);
 }
 
 }  // namespace ingot::cuda

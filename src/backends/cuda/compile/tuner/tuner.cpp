@@ -23,6 +23,11 @@ Tactic* find_named(std::vector<Tactic>& tactics, const std::string& name) {
   return found != tactics.end() ? &*found : nullptr;
 }
 
+// A weight with one element becomes a literal, and so changes its problem's key but not this.
+std::string place_key(const Operation& operation) {
+  return summary(operation) + (operation.origin != nullptr ? operation.origin->node : "");
+}
+
 void log_report(const TacticReport& report, const Operation& operation) {
   if (std::isinf(report.seconds)) return;
   if (report.failure.empty()) {
@@ -50,11 +55,12 @@ const Tactic* fastest(const std::vector<Tactic>& tactics,
 
 }  // namespace
 
-Tuner::Tuner(const BuildTarget& target, const CompileOptions& options, KernelCompiler& compiler)
+Tuner::Tuner(const BuildTarget& target, const CompileOptions& options, KernelCompiler& compiler, TacticLog* log)
     : target_(target),
       options_(options),
       context_{target.features, &options},
       compiler_(compiler),
+      log_(log),
       timings_(options, "timings") {}
 
 Tuner::~Tuner() = default;
@@ -101,7 +107,14 @@ std::vector<std::vector<TacticReport>> Tuner::survey(std::span<const Operation> 
 // ---- Choosing ----
 
 bool Tuner::can_time() const {
-  return target_.device && options_.optimization_level > 0;
+  return target_.device && options_.optimization_level > 0 && (log_ == nullptr || !log_->is_replaying());
+}
+
+const Tactic* Tuner::recall(const Operation& operation, std::vector<Tactic>& tactics) const {
+  if (log_ == nullptr || !log_->is_replaying()) return nullptr;
+  const std::string* name = log_->recall(problem_key(operation));
+  if (name == nullptr) name = log_->recall(place_key(operation));
+  return name != nullptr ? find_named(tactics, *name) : nullptr;
 }
 
 void Tuner::estimate_shares(std::span<const Operation> operations) {
@@ -131,8 +144,12 @@ Tuner::Problem& Tuner::add(const Operation& operation) {
   const auto share = shares_.find(entry->first);
   problem.operation = operation;
   problem.reference = tactics.front();
-  problem.candidates = shortlist(std::move(tactics), operation, options_, can_time(),
-                                 share != shares_.end() ? share->second : kUsualShare);
+  if (const Tactic* recalled = recall(operation, tactics)) {
+    problem.candidates = {*recalled};
+  } else {
+    problem.candidates = shortlist(std::move(tactics), operation, options_, can_time(),
+                                   share != shares_.end() ? share->second : kUsualShare);
+  }
 
   const Tactic* known = nullptr;
   if (problem.candidates.size() == 1 && !(can_time() && uses_library(problem.candidates[0]))) {
@@ -237,6 +254,10 @@ std::vector<TacticReport> Tuner::try_candidates(const Problem& problem, bool tri
 void Tuner::expand(const Operation& operation, std::vector<Piece>& pieces) {
   Problem& problem = add(operation);
   settle(problem);
+  if (log_ != nullptr) {
+    log_->record(problem_key(operation), problem.chosen);
+    log_->record(place_key(operation), problem.chosen);
+  }
   std::vector<Tactic> tactics = all_tactics(operation, context_);
   if (Tactic* chosen = find_named(tactics, problem.chosen)) {
     return expand(std::move(*chosen), operation, pieces);

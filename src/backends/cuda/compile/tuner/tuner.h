@@ -8,6 +8,7 @@
 #include "backends/cuda/compile/tactic_check.h"
 #include "backends/cuda/compile/target.h"
 #include "compiler/cache/disk_cache.h"
+#include "compiler/cache/tactic_log.h"
 
 namespace ingot::cuda {
 
@@ -15,7 +16,7 @@ class Bench;
 
 class Tuner {
  public:
-  Tuner(const BuildTarget& target, const CompileOptions& options, KernelCompiler& compiler);
+  Tuner(const BuildTarget& target, const CompileOptions& options, KernelCompiler& compiler, TacticLog* log = nullptr);
   ~Tuner();
 
   std::vector<std::vector<Step>> select(std::span<const Operation> operations);
@@ -42,6 +43,7 @@ class Tuner {
   };
 
   bool can_time() const;
+  const Tactic* recall(const Operation& operation, std::vector<Tactic>& tactics) const;
   void estimate_shares(std::span<const Operation> operations);
   Problem& add(const Operation& operation);
   void prepare(const Tactic& tactic);
@@ -60,6 +62,7 @@ class Tuner {
   const CompileOptions& options_;
   const TacticContext context_;
   KernelCompiler& compiler_;
+  TacticLog* log_;  // may be null
   DiskCache timings_;
   std::unique_ptr<Bench> bench_;          // made when something is first timed
   std::map<std::string, double> shares_;  // of the plan's estimated time, by problem key

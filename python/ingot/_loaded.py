@@ -1,0 +1,105 @@
+"""One loaded file, with the sessions that direct calls borrow.
+
+A call reads `Model._loaded` once, so it finishes on the file that it began with, whatever is
+swapped in meanwhile.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from ingot import _native
+from ingot._load import NativeModel
+from ingot._session import NativeSession
+from ingot._signature import Method
+from ingot._structure import Known
+from ingot.errors import InvalidArgumentError
+
+
+class Methods(dict[str, Method]):
+    def __missing__(self, name: str) -> Method:
+        raise InvalidArgumentError(f"the model has no method {name!r}; it has {', '.join(self)}")
+
+    def default(self) -> Method | None:
+        return next(iter(self.values())) if len(self) == 1 else self.get("forward")
+
+    def find(self, name: str | None) -> Method:
+        method = self.default() if name is None else self[name]
+        if method is None:
+            raise InvalidArgumentError(
+                f"the model has the methods {', '.join(self)}: name one, as in run(name, ...)"
+            )
+        return method
+
+
+class Loaded:
+    def __init__(self, native: NativeModel, known: Known) -> None:
+        library = _native.library()
+        self.native, self.known = native, known
+        self.methods = Methods()
+        for index in range(library.model_method_count(native.handle)):
+            method = Method(native.handle, index)
+            method.read_signature(native.asset(f"ingot.signature/{method.name}"), known)
+            self.methods[method.name] = method
+        self.has_state = bool(library.model_has_state(native.handle))
+        self._default = self.methods.default()
+        self._idle: list[NativeSession] = []
+        self._state_lock = threading.Lock() if self.has_state else contextlib.nullcontext()
+
+    def call(self, name: str | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        method = (name is None and self._default) or self.methods.find(name)
+        if self.has_state:
+            with self.borrow() as session:
+                return session.call(method, args, kwargs)
+        # As `borrow`, which would double the cost of a call.
+        try:
+            session = self._idle.pop()
+        except IndexError:
+            session = self.new_session()
+        try:
+            return session.call(method, args, kwargs)
+        finally:
+            self._idle.append(session)
+
+    @contextlib.contextmanager
+    def borrow(self) -> Iterator[NativeSession]:
+        """Under the lock of a model with state, the pool never grows past one session."""
+        with self._state_lock:
+            try:
+                session = self._idle.pop()
+            except IndexError:
+                session = self.new_session()
+            try:
+                yield session
+            finally:
+                self._idle.append(session)
+
+    def new_session(self, **overrides: Any) -> NativeSession:
+        given = {name: value for name, value in overrides.items() if value is not None}
+        settings = dataclasses.replace(self.native.settings, **given)
+        return NativeSession(
+            self.native.handle, settings.check == "deferred", settings.memory_limit, self.native
+        )
+
+    def warm_up(self, shapes: Any, name: str | None, sessions: int) -> None:
+        if not isinstance(sessions, int) or sessions < 1:
+            raise InvalidArgumentError(f"sessions is a count, got {sessions!r}")
+        with contextlib.ExitStack() as held:
+            for _ in range(1 if self.has_state else sessions):
+                held.enter_context(self.borrow()).warm_up(self.methods.find(name), shapes)
+
+    def check_can_replace(self, old: Loaded) -> None:
+        """Refuses a file that the old one's callers could not go on calling."""
+
+        def usage(method: Method) -> str:
+            tensors = (f"{x.name}: {x.dtype} of rank {len(x.opt_shape)}" for x in method.inputs)
+            return f"{method.name}({', '.join(tensors)}) -> {len(method.outputs)} tensors"
+
+        for name, method in old.methods.items():
+            if name not in self.methods or usage(self.methods[name]) != usage(method):
+                found = " and ".join(map(usage, self.methods.values()))
+                raise InvalidArgumentError(f"expected a model with {usage(method)}, got {found}")

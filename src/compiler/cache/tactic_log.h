@@ -1,0 +1,39 @@
+// The tactic that a tuner chose for each problem. A file keeps it, so that refitting times nothing.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace ingot {
+
+class Backend;
+struct CompileOptions;
+
+inline constexpr std::string_view kTacticsAssetPrefix = "ingot.tactics/";  // and then the target
+
+class TacticLog {
+ public:
+  // From now on the tuner follows `text`, which `to_text` gave. Lines that are unsound are skipped.
+  void replay(std::string_view text);
+  bool is_replaying() const { return is_replaying_; }
+
+  void record(std::string_view key, const std::string& tactic);
+  const std::string* recall(std::string_view key) const;  // null if the replay does not say
+  std::string to_text() const;                            // of what was recorded
+
+ private:
+  std::map<uint64_t, std::string> recorded_;  // by the hash of the key
+  std::map<uint64_t, std::string> replayed_;
+  bool is_replaying_ = false;
+};
+
+namespace cuda {
+// As in backend.h. `log`, which may be null, outlives the back end.
+std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target,
+                                      TacticLog* log);
+}  // namespace cuda
+
+}  // namespace ingot
