@@ -5,6 +5,7 @@ Importing this package and loading a file need no PyTorch.
 
 from ingot._compile import analyze, compile, verify
 from ingot._export import export
+from ingot._generator import Chat, Generator, Reply
 from ingot._input import Input
 from ingot._load import load
 from ingot._model import Model, Session
@@ -12,6 +13,7 @@ from ingot._native import version as _version
 from ingot._profile import Profile, Step
 from ingot._report import Fallback, Report
 from ingot._signature import TensorInfo
+from ingot._tokenizer import Tokenizer
 from ingot.errors import (
     BadFileError,
     BadInputError,
@@ -36,10 +38,12 @@ __all__ = [
     "BadInputError",
     "CancelledError",
     "CaptureError",
+    "Chat",
     "DeviceError",
     "Error",
     "Fallback",
     "FileError",
+    "Generator",
     "HostCallError",
     "IndexOutOfRangeError",
     "IngotWarning",
@@ -50,11 +54,13 @@ __all__ = [
     "NoEngineError",
     "OutOfMemoryError",
     "Profile",
+    "Reply",
     "Report",
     "Session",
     "Step",
     "TensorInfo",
     "TimeLimitError",
+    "Tokenizer",
     "UnsupportedError",
     "analyze",
     "compile",

@@ -42,6 +42,9 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("source", help="a name on the Hugging Face hub, or a folder")
     command.add_argument("-o", "--output", required=True)
     command.add_argument("--context", type=int, help="the most tokens in a prompt and its reply")
+    command.add_argument(
+        "--no-chat-template", action="store_true", help="take prompts as they are, with no template"
+    )
     _add_compile_options(command)
 
     command = commands.add_parser("run", help="run a file, with PyTorch for what it left to that")
@@ -120,7 +123,7 @@ def _compile_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _export(arguments: argparse.Namespace) -> int:
-    model = ingot.export(arguments.source, context=arguments.context, **_compile_options(arguments))
+    model = ingot.export(arguments.source, context=arguments.context, chat_template=not arguments.no_chat_template, **_compile_options(arguments))
     model.save(arguments.output)
     print(model.report)
     return 0

@@ -7,6 +7,7 @@ std::unique_ptr<Command> make_run();
 std::unique_ptr<Command> make_bench();
 std::unique_ptr<Command> make_profile();
 std::unique_ptr<Command> make_inspect();
+std::unique_ptr<Command> make_generate();
 
 const std::vector<CommandEntry>& command_list() {
   static const std::vector<CommandEntry> kCommands = {
@@ -17,6 +18,7 @@ const std::vector<CommandEntry>& command_list() {
       {"inspect", "Say what a file holds", make_inspect},
       {"verify", "Compare a file with eager PyTorch, layer by layer", nullptr},
       {"export", "Turn a Hugging Face model into a file for the runners", nullptr},
+      {"generate", "Continue a prompt, or chat, with a language model", make_generate},
   };
   return kCommands;
 }

@@ -9,11 +9,6 @@
 namespace ingot::cli {
 namespace {
 
-Extent with_shorter_side(Extent size, int64_t side) {
-  if (size.height <= size.width) return {side, size.width * side / size.height};
-  return {size.height * side / size.width, side};
-}
-
 // As torchvision's CenterCrop: a half goes to the even side, and a small image is padded.
 int64_t centred_start(int64_t size, int64_t window) {
   return size < window ? (size - window) / 2 : std::llrint(static_cast<double>(size - window) / 2);

@@ -4,10 +4,16 @@
 #include <array>
 #include <optional>
 
-#include "cli/image.h"
 #include "ingot/ingot.hpp"
+#include "tasks/vision/image.h"
 
 namespace ingot::cli {
+
+using tasks::Extent;
+using tasks::Image;
+using tasks::Interpolation;
+using tasks::is_image;
+using tasks::read_image;
 
 struct Preprocess {
   std::optional<int64_t> shorter_side;

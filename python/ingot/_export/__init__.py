@@ -15,6 +15,8 @@ from ingot.errors import InvalidArgumentError, UnsupportedError
 # Modules of this package, each for one kind of model. The first whose `accepts(request)` is true
 # gives the `Recipe`, from its `prepare(request)`.
 _KINDS = (
+    "audio",
+    "images",
     "text",
 )  # fmt: skip
 
@@ -26,6 +28,7 @@ def export(
     precision: Any = None,
     context: int | None = None,
     processor: Any = None,
+    chat_template: bool = True,
     metadata: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Model:
@@ -33,7 +36,8 @@ def export(
 
     `source` is a name on the Hugging Face hub, a folder, or a transformers model; a model needs
     its tokenizer or processor as `processor`. `context` is the most tokens that a prompt and its
-    reply may have. Further `options`, such as `weights="int4"`, are those of `compile`.
+    reply may have. Without `chat_template` the file takes prompts as they are. Further `options`,
+    such as `weights="int4"`, are those of `compile`.
     """
     if importlib.util.find_spec("torch") is None:
         raise UnsupportedError("exporting a model needs PyTorch, which is not installed")
@@ -42,7 +46,7 @@ def export(
     if context is not None and (not isinstance(context, int) or context < 4):
         raise InvalidArgumentError(f"context is a number of tokens, at least 4, got {context!r}")
     source = os.fspath(source) if isinstance(source, os.PathLike) else source
-    request = Request(source, device, precision, context, processor)
+    request = Request(source, device, precision, context, processor, chat_template)
     for name in _KINDS:
         kind = importlib.import_module(f"{__name__}.{name}")
         if kind.accepts(request):

@@ -7,7 +7,9 @@ steps need nothing from the host.
 
 from __future__ import annotations
 
+import contextlib
 import inspect
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -16,6 +18,7 @@ from torch import Tensor, nn
 from ingot._export import sampling
 from ingot._export.cache import KeyValueCache
 from ingot._input import Input
+from ingot.errors import InvalidArgumentError, UnsupportedError
 
 CHUNK = 512
 
@@ -26,6 +29,9 @@ class Decoder(nn.Module):
     def __init__(self, model: Any, context: int) -> None:
         super().__init__()
         self.model = model
+        kinds = set(getattr(model.config.get_text_config(), "layer_types", None) or ())
+        if others := sorted(kinds - {"full_attention", "sliding_attention"}):
+            raise UnsupportedError(f"the runner has no cache for layers of the kinds {others}")
         self._can_skip_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
         self.register_buffer("position", torch.zeros(1, dtype=torch.int64, device=model.device))
         tokens = torch.zeros(2, dtype=torch.int64, device=model.device)
@@ -72,12 +78,13 @@ class Decoder(nn.Module):
 
     def _logits(self, embeddings: Tensor, positions: Tensor, row: Tensor | None) -> Tensor:
         picks = row is not None and self._can_skip_logits
-        logits: Tensor = self.model(
-            inputs_embeds=embeddings[None],
-            position_ids=positions[None],
-            use_cache=False,
-            **{"logits_to_keep": row} if picks else {},
-        ).logits[0]
+        with _fixed_angles(self.model):
+            logits: Tensor = self.model(
+                inputs_embeds=embeddings[None],
+                position_ids=positions[None],
+                use_cache=False,
+                **{"logits_to_keep": row} if picks else {},
+            ).logits[0]
         return (logits if picks or row is None else logits[row])[0].float()
 
     def _advance(
@@ -94,6 +101,47 @@ class Decoder(nn.Module):
         history.index_copy_(0, following, logits.argmax(0, keepdim=True))
         self.position.copy_(following)
         return logits
+
+    @torch.no_grad()
+    def check_text(self) -> None:
+        """Refuses a model that remembers by other means than the keys and values of its attention."""
+        tokens = torch.arange(3, device=self.position.device) * 37 % self.vocabulary
+        history = self._history(tokens)
+        self.prefill(history, torch.arange(2).to(tokens), torch.ones(1).to(tokens))
+        history[2] = tokens[2]
+        self._compare(self.decode(history), {"input_ids": tokens[None]})
+
+    @torch.no_grad()
+    def check_media(self, inputs: dict[str, Any], row: int, media: Tensor, is_two_way: bool) -> None:
+        """As `check_text`, on the model's own `inputs`, whose tokens `row` stand for `media`."""
+        tokens = inputs["input_ids"][0]
+        if len(tokens) >= self.cache.context:
+            raise InvalidArgumentError(f"the context must hold more than {len(tokens)} tokens")
+        positions, is_media = torch.arange(len(tokens) - 1).to(tokens), tokens[:-1] == row
+        if is_media.sum() != len(media):
+            raise UnsupportedError(f"expected {len(media)} tokens for media, got {is_media.sum()}")
+        rows = torch.where(is_media, is_media.cumsum(0) - 1, -1)
+        ends = torch.where(is_media & is_two_way, positions[is_media][-1], positions) + 1
+        history = self._history(tokens)
+        self.prefill_with_media(history, positions, positions[-1:], ends, rows, media)
+        history[len(positions)] = tokens[-1]
+        self._compare(self.decode(history), inputs)
+
+    def _history(self, tokens: Tensor) -> Tensor:
+        return nn.functional.pad(tokens, (0, self.cache.context + 1 - len(tokens)))
+
+    def _compare(self, logits: Tensor, inputs: dict[str, Any]) -> None:
+        for state in (self.position, *self.cache.buffers()):
+            state.zero_()
+        last = {"logits_to_keep": 1} if self._can_skip_logits else {}
+        expected = self.model(**inputs, **last, use_cache=False).logits[0, -1].float()
+        error = (logits - expected).norm() / expected.norm()
+        # Wide, as it must let rounding through, and a lost state or position changes everything.
+        if not error <= (0.02 if self.model.dtype == torch.float32 else 0.25):
+            raise UnsupportedError(
+                f"with a cache of keys and values, the logits of {type(self.model).__name__} are "
+                f"off by {error:.0%}: it keeps other state, or numbers its positions in its own way"
+            )
 
     def methods(self, media_shape: tuple[int, int] | None = None) -> dict[str, Any]:
         """`media_shape` is that of the embeddings of one image, or of one window of audio."""
@@ -120,3 +168,17 @@ class Decoder(nn.Module):
             "decode": (self.decode, (history,)),
             "sample": (self.sample, (history, *floats)),
         }
+
+
+@contextlib.contextmanager
+def _fixed_angles(model: nn.Module) -> Iterator[None]:
+    """Some rotary embeddings test for a position beyond their training, which no context allows."""
+    kinds = {module: getattr(module, "rope_type", None) for module in model.modules()}
+    varying = {module: kind for module, kind in kinds.items() if kind in ("dynamic", "longrope")}
+    try:
+        for module in varying:
+            vars(module)["rope_type"] = "default"
+        yield
+    finally:
+        for module, kind in varying.items():
+            vars(module)["rope_type"] = kind

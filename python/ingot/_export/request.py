@@ -26,7 +26,13 @@ class Recipe:
 
 class Request:
     def __init__(
-        self, source: Any, device: Any, precision: Any, context: int | None, processor: Any
+        self,
+        source: Any,
+        device: Any,
+        precision: Any,
+        context: int | None,
+        processor: Any,
+        uses_chat_template: bool = True,
     ) -> None:
         if not isinstance(source, (str, torch.nn.Module)):
             raise InvalidArgumentError(
@@ -35,6 +41,7 @@ class Request:
         self.source = source
         self.name = source if isinstance(source, str) else type(source).__name__
         self.context = context
+        self.uses_chat_template = uses_chat_template
         self.precision = _options.precision(precision, None, None)
         weight = None if isinstance(source, str) else next(source.parameters(), None)
         self.device = str(device or ("cpu" if weight is None else weight.device))

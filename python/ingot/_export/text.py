@@ -1,23 +1,71 @@
-"""Exports a language model."""
+"""Exports a language model. The exporters of those that take images or audio build on this."""
 
 from __future__ import annotations
 
+from typing import Any
+
+from ingot._export import chat
 from ingot._export.decoder import Decoder
 from ingot._export.request import Recipe, Request, transformers
-from ingot._export.tokenizer import tokenizer_asset
+from ingot._export.tokenizer import check_encoding, standard_form, tokenizer_asset
+from ingot.errors import InvalidArgumentError
 
+# A model's own limit may be millions of tokens, each of which costs every generator memory.
 DEFAULT_CONTEXT = 4096
 
 
 def accepts(request: Request) -> bool:
-    return type(request.config) in transformers().MODEL_FOR_CAUSAL_LM_MAPPING
+    is_causal = type(request.config) in transformers().MODEL_FOR_CAUSAL_LM_MAPPING
+    return is_causal and not request.config.is_encoder_decoder
 
 
 def prepare(request: Request) -> Recipe:
     tokenizer = request.load_processor(transformers().AutoTokenizer)
-    model = request.load_model(transformers().AutoModelForCausalLM)
-    limit = getattr(model.config, "max_position_embeddings", DEFAULT_CONTEXT)
-    decoder = Decoder(model, request.context or min(limit, DEFAULT_CONTEXT))
-    return Recipe(
-        decoder.methods(), {"task": "generate"}, {"tokenizer": tokenizer_asset(tokenizer)}
-    )
+    tokenizer = standard_form(getattr(tokenizer, "tokenizer", tokenizer))
+    has_chat = request.uses_chat_template and tokenizer.chat_template is not None
+    recipe = begin(tokenizer, chat.reduce(chat.jinja_renderer(tokenizer)) if has_chat else None)
+    decoder = load_decoder(request, transformers().AutoModelForCausalLM, tokenizer, recipe)
+    decoder.check_text()
+    recipe.methods = decoder.methods()
+    return recipe
+
+
+def begin(tokenizer: Any, template: dict[str, Any] | None) -> Recipe:
+    """All that can be refused without the weights, which are slow to get."""
+    asset = tokenizer_asset(tokenizer)
+    check_encoding(asset, tokenizer)
+    settings = {"task": "generate", "chat": template, "start_token": tokenizer.bos_token_id}
+    return Recipe({}, settings, {"tokenizer": asset})
+
+
+def load_decoder(request: Request, auto_class: Any, tokenizer: Any, recipe: Recipe) -> Decoder:
+    context = _context(request)
+    model = request.load_model(auto_class)
+    generation = model.generation_config
+    ends = generation.eos_token_id if generation.eos_token_id is not None else tokenizer.eos_token_id
+    recipe.settings["end_tokens"] = [ends] if isinstance(ends, int) else list(ends or ())
+    recipe.settings["defaults"] = _defaults(generation)
+    return Decoder(model, context)
+
+
+def _context(request: Request) -> int:
+    config = request.config.get_text_config()
+    limit = getattr(config, "max_position_embeddings", None)
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":  # beyond this, every position's angles change
+        limit = rope["original_max_position_embeddings"]
+    if request.context is None:
+        return min(limit or DEFAULT_CONTEXT, DEFAULT_CONTEXT)
+    if limit is not None and request.context > limit:
+        raise InvalidArgumentError(
+            f"{request.name} takes a context of at most {limit} tokens, got {request.context}"
+        )
+    return request.context
+
+
+def _defaults(generation: Any) -> dict[str, Any]:
+    found = {"repetition_penalty": generation.repetition_penalty}
+    if generation.do_sample:
+        temperature = 1.0 if generation.temperature is None else generation.temperature
+        found |= {"temperature": temperature, "top_k": generation.top_k, "top_p": generation.top_p}
+    return found

@@ -17,7 +17,8 @@ using Tokens = std::vector<Token>;
 // Immutable: threads may share it, and its copies share everything.
 class Tokenizer {
  public:
-  // Throws INGOT_UNSUPPORTED with the name of a feature that it lacks.
+  // Throws INGOT_UNSUPPORTED with the name of a feature that it lacks. One that only `encode`
+  // needs is refused there, as a speech model never encodes.
   explicit Tokenizer(std::string_view json);
 
   // `add_special` puts round the text what the tokenizer's own template does, such as a start

@@ -9,10 +9,10 @@
 #define STBI_ONLY_PNG
 #include <stb_image.h>
 
-#include "cli/commands.h"
-#include "cli/image.h"
+#include "tasks/common/error.h"
+#include "tasks/vision/image.h"
 
-namespace ingot::cli {
+namespace ingot::tasks {
 namespace {
 
 constexpr std::string_view kJpegMagic = "\xff\xd8";
@@ -102,4 +102,4 @@ Image read_image(std::string_view file) {
   return turn_upright(pixels.get(), {height, width}, orientation_in(exif));
 }
 
-}  // namespace ingot::cli
+}  // namespace ingot::tasks

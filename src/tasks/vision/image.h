@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace ingot::cli {
+namespace ingot::tasks {
 
 struct Extent {
   int64_t height = 0;
@@ -32,10 +32,13 @@ bool is_image(std::string_view file);  // JPEG or PNG
 Image read_image(std::string_view file);
 
 enum class Interpolation : uint8_t { kBilinear, kBicubic };
+// Both sum in fixed point: Pillow's weights have 22 bits, and PyTorch's fit an int16.
+enum class Rounding : uint8_t { kPillow, kTorch };
 
+Extent with_shorter_side(Extent size, int64_t side);
 // Antialiased: when shrinking, the filter widens to take in every pixel.
-Image resize(const Image& image, Extent size, Interpolation interpolation);
+Image resize(const Image& image, Extent size, Interpolation interpolation, Rounding rounding = Rounding::kPillow);
 // The window of this size whose corner is at (top, left). What lies outside the image is `fill`.
 Image crop(const Image& image, int64_t top, int64_t left, Extent size, uint8_t fill);
 
-}  // namespace ingot::cli
+}  // namespace ingot::tasks

@@ -1,0 +1,38 @@
+// A chat template, reduced at export to the text that goes between one role's turn and the next's.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "tasks/common/json.h"
+
+namespace ingot::tasks {
+
+struct Turn {
+  std::string role;
+  std::string text;
+  size_t media_count = 0;  // to go before the text
+};
+
+class ChatTemplate {
+ public:
+  // From what python/ingot/_export/chat.py writes.
+  explicit ChatTemplate(const Json& json);
+
+  // Up to where the model's reply begins.
+  std::string render(const std::vector<Turn>& turns) const;
+  bool adds_special_tokens() const { return adds_special_tokens_; }
+
+ private:
+  const std::string& between(const std::string& before, const std::string& after) const;
+
+  std::map<std::string, std::string> joints_;  // by "before after"
+  std::set<std::string> trimmed_roles_;
+  std::string media_;
+  size_t after_media_;  // the bytes of a user's joint that follow the media
+  bool adds_special_tokens_;
+};
+
+}  // namespace ingot::tasks
