@@ -8,6 +8,9 @@ std::unique_ptr<Command> make_bench();
 std::unique_ptr<Command> make_profile();
 std::unique_ptr<Command> make_inspect();
 std::unique_ptr<Command> make_generate();
+std::unique_ptr<Command> make_transcribe();
+std::unique_ptr<Command> make_vad();
+std::unique_ptr<Command> make_diarize();
 
 const std::vector<CommandEntry>& command_list() {
   static const std::vector<CommandEntry> kCommands = {
@@ -19,6 +22,9 @@ const std::vector<CommandEntry>& command_list() {
       {"verify", "Compare a file with eager PyTorch, layer by layer", nullptr},
       {"export", "Turn a Hugging Face model into a file for the runners", nullptr},
       {"generate", "Continue a prompt, or chat, with a language model", make_generate},
+      {"transcribe", "Turn speech into text or subtitles", make_transcribe},
+      {"vad", "Find the speech in a recording", make_vad},
+      {"diarize", "Say who speaks when", make_diarize},
   };
   return kCommands;
 }

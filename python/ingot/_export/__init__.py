@@ -17,6 +17,11 @@ from ingot.errors import InvalidArgumentError, UnsupportedError
 _KINDS = (
     "audio",
     "images",
+    "silero",
+    "sortformer",
+    "whisper",
+    "parakeet",
+    "voxtral_realtime",
     "text",
 )  # fmt: skip
 

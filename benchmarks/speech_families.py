@@ -1,0 +1,178 @@
+"""Times a speech family at its real size, with random weights, beside its reference.
+
+    python benchmarks/speech_families.py parakeet-tdt --device cuda
+
+Both sides go from samples on the host to tokens or probabilities on the host, in BF16, except
+Sortformer, whose reference runs in FP32 with TF32 on. Random weights make near ties everywhere, so
+what is checked first is the scores of one step rather than the tokens.
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import ingot
+import numpy as np
+import speech_models
+import torch
+import transformers
+from ingot import speech
+
+RATE = 16000
+
+
+def babble(seconds):
+    """Noise whose loudness and colour change as speech's do."""
+    random = np.random.default_rng(0)
+    syllables = [
+        np.convolve(random.normal(size=2000), random.normal(size=16), "same") * random.random() / 40
+        for _ in range(8 * seconds)
+    ]
+    return np.concatenate(syllables).astype(np.float32)
+
+
+def on_device_of(model, inputs):
+    return transformers.BatchFeature(dict(inputs)).to(model.device, model.dtype)
+
+
+class Whisper:
+    task, seconds, options = "transcribe", 30, {"language": "en"}
+
+    def __init__(self, folder):
+        self.eager = speech_models.whisper(folder, real=True).bfloat16()
+        # Timestamps would send the reference round again, and an end of text would stop one side.
+        config = self.eager.config
+        self.eager.generation_config.suppress_tokens = [*range(config.eos_token_id, config.vocab_size)]
+        self.extractor = transformers.AutoFeatureExtractor.from_pretrained(folder)
+
+    def inputs(self, samples):
+        found = self.extractor(samples, sampling_rate=RATE, device=str(self.eager.device))
+        return torch.from_numpy(found.input_features).to(self.eager.device, self.eager.dtype)
+
+    def reference(self, samples):
+        return self.eager.generate(self.inputs(samples), language="en").cpu()
+
+    def scores(self, session, features, samples):
+        session.run("encode", features)
+        token = torch.tensor([[7]], device=self.eager.device)
+        expected = self.eager(self.inputs(samples), decoder_input_ids=token).logits[0, 0]
+        return session.run("decode", torch.tensor([7, 0], device=token.device)), expected
+
+
+class Parakeet:
+    task, seconds, options = "transcribe", 30, {}
+
+    def __init__(self, folder, kind):
+        self.eager = speech_models.parakeet(folder, kind, real=True).bfloat16()
+        self.extractor = transformers.AutoFeatureExtractor.from_pretrained(folder)
+        self.kind = kind
+        if kind == "tdt":
+            # About three frames a step and a token at most steps, as in speech.
+            self.eager.joint.head.bias.data[-2] += 10
+
+    def inputs(self, samples):
+        with torch.device("cpu"):
+            found = self.extractor(samples, sampling_rate=RATE, return_tensors="pt")
+        return on_device_of(self.eager, found)
+
+    def reference(self, samples):
+        found = self.eager.generate(**self.inputs(samples))
+        return getattr(found, "sequences", found).cpu()
+
+    def scores(self, session, features, samples):
+        encoded, inputs = session.run("encode", features), self.inputs(samples)
+        if self.kind == "ctc":
+            return encoded[1], self.eager(**inputs).logits[0, : len(encoded[1])]
+        return encoded, self.eager.get_audio_features(**inputs).pooler_output[0, : len(encoded)]
+
+
+class VoxtralRealtime:
+    task, seconds, options = "transcribe", 3, {}
+
+    def __init__(self, folder):
+        self.eager = speech_models.voxtral_realtime(folder, real=True).bfloat16()
+        self.eager.generation_config.eos_token_id = None
+
+    def reference(self, samples):
+        inputs = on_device_of(self.eager, speech_models.voxtral_realtime_inputs(samples)[1])
+        return self.eager.generate(**inputs, do_sample=False).cpu()
+
+    def scores(self, session, features, samples):
+        token, step = torch.tensor([1], device=self.eager.device), features[:8]
+        expected = self.eager(token[None], step.T[None].bfloat16(), num_delay_tokens=6).logits[0, 0]
+        return session.run("decode", session.run("encode", step), token)[1], expected
+
+
+class Sortformer:
+    task, seconds, options = "diarize", 120, {}
+
+    def __init__(self, folder):
+        self.eager = speech_models.sortformer(real=True).to(torch.get_default_device())
+        torch.backends.cuda.matmul.allow_tf32 = True
+
+    def reference(self, samples):
+        return self.eager(torch.from_numpy(samples)[None], torch.tensor([len(samples)])).cpu()
+
+    def scores(self, session, features, samples):
+        chunk = features[: 8 * 189]
+        length = torch.tensor([len(chunk)], device=chunk.device)
+        expected = self.eager.forward_infer(*self.eager.frontend_encoder(chunk.T[None], length))[0]
+        return session.run("classify", session.run("embed", chunk)), expected
+
+
+FAMILIES = {
+    "whisper": Whisper,
+    "parakeet-ctc": lambda folder: Parakeet(folder, "ctc"),
+    "parakeet-tdt": lambda folder: Parakeet(folder, "tdt"),
+    "voxtral-realtime": VoxtralRealtime,
+    "sortformer": Sortformer,
+}
+
+
+def seconds_of(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+@torch.no_grad()
+def measure(name, arguments, folder):
+    torch.manual_seed(0)
+    with torch.device(arguments.device):
+        family = FAMILIES[name](folder)
+    path = (arguments.folder or Path(folder)) / f"{name}.ingot"
+    if not path.exists():
+        options = {"precision": "tf32"} if name == "sortformer" else {"processor": folder}
+        ingot.export(family.eager, device=arguments.device, **options).save(path)
+    model, samples = ingot.load(path), babble(family.seconds)
+    stream = speech.Stream(model, family.task, **family.options)
+
+    features = torch.from_numpy(stream.features(samples)).to(arguments.device)
+    ours, expected = family.scores(model.session(), features, samples)
+    error = float((ours.float() - expected.float()).abs().max() / expected.abs().max())
+    if not error < 0.1:
+        raise SystemExit(f"{name}: the scores differ from the reference's by {error:.3f}")
+
+    calls = (lambda: stream.run(samples), lambda: family.reference(samples))
+    rounds = [[seconds_of(call) for call in calls] for _ in range(1 + arguments.rounds)][1:]
+    a, b = (1000 * statistics.median(times) for times in zip(*rounds, strict=True))
+    print(f"| {name} | {family.seconds} | {a:.1f} | {b:.1f} | {b / a:.1f} | {error:.4f} |")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("families", nargs="+", choices=FAMILIES)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--folder", type=Path, help="keeps the exported files for another run")
+    arguments = parser.parse_args()
+    print("| Family | Audio, s | Ingot, ms | Reference, ms | Ratio | Error |")
+    for name in arguments.families:
+        with tempfile.TemporaryDirectory() as folder:
+            measure(name, arguments, folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+ingot_component(ingot_task_speech RUNNER *.cpp)
