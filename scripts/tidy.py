@@ -13,6 +13,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 STAMPS = CACHE / "ingot-build" / "tidy"
+# Release 22 skips system headers, which makes it four times as fast as 14.
+TIDY = shutil.which("clang-tidy-22") or "clang-tidy"
 INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 Command = dict[str, str]
@@ -68,7 +71,7 @@ def stamp_of(source: Path, command: Command, build: Path, settings: bytes) -> Pa
 
 
 def check(source: Path, stamp: Path, database: str) -> bool:
-    command = ["clang-tidy", "-p", database, "--quiet", f"--config-file={ROOT}/.clang-tidy"]
+    command = [TIDY, "-p", database, "--quiet", f"--config-file={ROOT}/.clang-tidy"]
     if "integrations/libtorch" in source.as_posix():  # its unity file is in the build folder
         # It mistakes an unused declaration of Tensor in libtorch's headers for one of ours.
         command.append("--checks=-bugprone-forward-declaration-namespace")
@@ -94,7 +97,7 @@ def main() -> int:
         for source, command in read_commands(build).items()
         if not wanted or any(source.is_relative_to(path) for path in wanted)
     }
-    version = subprocess.check_output(["clang-tidy", "--version"]).strip().splitlines()[0]
+    version = subprocess.check_output([TIDY, "--version"]).strip().splitlines()[0]
     settings = version + (ROOT / ".clang-tidy").read_bytes()
     stamps = {file: stamp_of(file, command, build, settings) for file, command in commands.items()}
     changed = [source for source, stamp in stamps.items() if not stamp.exists()]
