@@ -54,12 +54,6 @@ install: $(INSTALLED) ## Put the Python package and the ingot program in the env
 wheel: setup ## Make a manylinux_2_28 wheel, an sdist and a runtime tarball
 	scripts/release.sh
 
-##@ Runners
-
-whisper-metal: ## Not supported
-	@echo "Ingot has no Metal, Core ML or DLA back end. Use the CPU: make whisper-cpu" >&2
-	@exit 1
-
 ##@ The C and C++ libraries, with no Python
 
 release: setup-build ## The compiler, the runners, the runtime and the program
@@ -116,6 +110,8 @@ build: setup setup-test ## Build the libraries, the program and the C++ tests in
 
 clean: ## Remove what was built, but not the environment
 	rm -rf build build-*/ $(INSTALLED)
+
+include make/runners.mk
 
 SELECTED = -DINGOT_MODELS="$(subst $() ,;,$(abspath $(MODELS)))"
 

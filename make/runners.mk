@@ -14,6 +14,8 @@ AUDIO ?= /usr/share/pocketsphinx/test/data/librivox/sense_and_sensibility_01_aus
 QUESTION = --max-new-tokens 100 --prompt "$(or $(PROMPT),$(1))"
 ZOO = $(PYTHON) benchmarks/language_zoo.py
 
+##@ Runners
+
 llama-cpu llama-cuda: ## Ask SmolLM2, a Llama, a question. All these take MODEL= and PROMPT=
 llama-%: DEFAULT = HuggingFaceTB/SmolLM2-135M-Instruct
 llama-%: RUN = generate $(FILE) $(call QUESTION,Why is the sky blue?)
@@ -47,9 +49,14 @@ voxtral-cpu voxtral-cuda: ## Ask Voxtral about a recording, or AUDIO=
 voxtral-%: DEFAULT = mistralai/Voxtral-Mini-3B-2507
 voxtral-%: RUN = generate $(FILE) --audio "$(AUDIO)" $(call QUESTION,What is said here?)
 voxtral-%: STAND_IN = $(ZOO) voxtral
-voxtral-cpu voxtral-cuda: PREPARE = $(SETUP) recordings
+voxtral-cpu voxtral-cuda: PREPARE = $(if $(filter file,$(origin AUDIO)),$(SETUP) speech)
 
-ROUTES := $(shell sed -n 's/^\([a-z0-9 -]*\): \#\# .*/\1/p' $(lastword $(MAKEFILE_LIST)))
+.PHONY: whisper-metal
+whisper-metal: ## Not supported
+	@echo "Ingot has no Metal, Core ML or DLA back end. Use the CPU: make whisper-cpu" >&2
+	@exit 1
+
+ROUTES := $(shell sed -n 's/^\([a-z0-9 -]*-cuda\): \#\# .*/\1/p' $(lastword $(MAKEFILE_LIST)))
 CAN_FETCH = $(PYTHON) -c 'import huggingface_hub as hub; hub.hf_hub_download("$(DEFAULT)", "config.json")'
 
 .PHONY: $(ROUTES)

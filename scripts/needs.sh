@@ -27,6 +27,7 @@ is_there() {
   case $1 in
     program) if [[ $2 == c++ ]]; then has_program "${CXX:-c++}" || compile --version; else has_program "$2"; fi ;;
     header) has_header "$2" ;;
+    folder) [[ -d $2 ]] ;;
     module) python3 -c "import $2" ;;
     python-header) [[ -f $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/$2 ]] ;;
     arm-library) [[ $(arm-none-eabi-g++ -print-file-name="$2") == /* ]] ;;
