@@ -42,7 +42,7 @@ class Request:
         self.name = source if isinstance(source, str) else type(source).__name__
         self.context = context
         self.uses_chat_template = uses_chat_template
-        self.precision = _options.precision(precision, None, None)
+        self.precision = _options.precision(precision, None)
         weight = None if isinstance(source, str) else next(source.parameters(), None)
         self.device = str(device or ("cpu" if weight is None else weight.device))
         self._processor = processor
