@@ -121,6 +121,18 @@ def test_dynamic_sizes_and_lists(programs):
     assert "soft_shrink" not in analyze(programs, reshape_and_reduce)
 
 
+def test_a_converter_can_ask_for_a_tensors_type(programs):
+    described = _native.Tensor()
+
+    def describe(call, x):
+        result = emit(call, "to", self=x, dtype=Value(DTYPE, 4))
+        assert not native.ingot_call_describe(call, c.byref(result), c.byref(described))
+        return [x]
+
+    analyze(programs, describe)
+    assert (described.dtype, described.shape[: described.rank]) == (4, [-1, 8])
+
+
 @pytest.mark.parametrize(
     ("body", "reason"),
     [

@@ -1,6 +1,7 @@
 #include "compiler/quantize/weight_only.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 
 #include "compiler/passes/patterns.h"
