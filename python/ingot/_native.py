@@ -212,6 +212,8 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "compiler_add_program": (_STATUS, Pointer, c_char_p, c_char_p, Pointer, *_TENSORS),
     "compiler_add_ingot": (_STATUS, Pointer, c_char_p),
     "compiler_set_input_range": (_STATUS, Pointer, c_char_p, c_int32, Pointer, Pointer, Pointer),
+    "compiler_add_calibration": (_STATUS, Pointer, c_char_p, *_TENSORS),
+    "compiler_signature": (_STATUS, Pointer, c_char_p, Pointer),
     "compiler_set_progress": (None, Pointer, Progress, Pointer),
     "compiler_analyze": (_STATUS, Pointer, Pointer),
     "compiler_build": (_STATUS, Pointer, Pointer, Pointer),
