@@ -7,7 +7,6 @@
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/triton_config.h"
-#include "runtime/model.h"
 
 namespace ingot::cli {
 namespace {
@@ -90,8 +89,12 @@ class TritonRepoCommand : public Command {
     if (settings_.instances < 1 || settings_.queue_delay < 0 || settings_.threads < 0 || settings_.memory_limit < 0) {
       stop(INGOT_INVALID_ARGUMENT, "expected at least one instance, and no negative setting");
     }
-    ingot_device device;
-    if (!settings_.device.empty()) check(parse_device(settings_.device.c_str(), device).to_c());
+    const std::string& device = settings_.device;
+    const bool is_numbered = device.size() > 5 && device.starts_with("cuda:") &&
+                             device.find_first_not_of("0123456789", 5) == std::string::npos;
+    if (!device.empty() && device != "cpu" && device != "cuda" && !is_numbered) {
+      stop(INGOT_INVALID_ARGUMENT, "--device: expected cpu, cuda or cuda:N, got '{}'", device);
+    }
   }
 
   void write_config(const std::string& config, const fs::path& folder) const {
