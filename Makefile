@@ -7,6 +7,7 @@ CMAKE_FLAGS ?=
 
 BIN := $(abspath $(VENV))/bin
 PYTHON := "$(BIN)/python"
+NEMO_PYTHON := .tools/nemo/bin/python
 SETUP := VENV="$(VENV)" scripts/setup.sh
 export PATH := $(BIN):$(CURDIR)/.tools/bin:$(PATH)
 export CMAKE_PREFIX_PATH := $(CURDIR)/.tools:$(abspath $(VENV)):$(CMAKE_PREFIX_PATH)
@@ -78,7 +79,7 @@ cortex-m: setup-build ## The runtime for a bare Cortex-M; takes MODELS too
 ##@ Working on Ingot
 
 test: build install ## Run the C++ and Python tests; those that need a GPU are skipped without one
-	@$(SETUP) arm64 cortex-m java
+	@$(SETUP) arm64 cortex-m java speech
 	$(CTEST)
 	$(PYTEST)
 
@@ -86,6 +87,10 @@ test-gpu: build install ## Run the tests on the GPU, and fail if there is none
 	@$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("There is no GPU here")'
 	$(CTEST)
 	$(PYTEST) --device cuda
+
+test-nemo: install setup-test ## Run the tests that need NeMo, in an environment of its own
+	@$(SETUP) nemo speech
+	$(NEMO_PYTHON) -m pytest -q -rs tests/python/test_sortformer.py tests/python/test_voxtral_realtime.py
 
 lint: build setup-lint ## Run clang-format, ruff, mypy, and clang-tidy on what has changed
 	@echo clang-format --dry-run --Werror ...

@@ -1,6 +1,7 @@
 """Speech models with random weights: small for the tests, and at their real size for timing.
 
 Each builder saves the processor's files in `folder`, as a hub has them, and returns the model.
+`python benchmarks/speech_models.py FAMILY FOLDER` saves a small one.
 """
 
 import base64
@@ -9,6 +10,7 @@ import itertools
 import json
 import math
 import string
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -245,3 +247,20 @@ def centre_scores(head, run, spread, favour=None):
     head.bias.sub_(mean).mul_(scale)
     if favour is not None:
         head.bias[favour[0]] += favour[1]
+
+
+def save_small(family, folder):
+    torch.manual_seed(0)
+    folder.mkdir(parents=True, exist_ok=True)
+    if family == "sortformer":
+        sortformer().save_to(str(folder / "sortformer.nemo"))
+    elif family == "voxtral-realtime":
+        voxtral_realtime(folder).save_pretrained(folder)
+    else:
+        model = parakeet(folder, family.removeprefix("parakeet-"))
+        enliven_parakeet(model, torch.randn(1, 400, model.config.encoder_config.num_mel_bins))
+        model.save_pretrained(folder)
+
+
+if __name__ == "__main__":
+    save_small(sys.argv[1], Path(sys.argv[2]))

@@ -6,6 +6,7 @@
 #   RUN       the arguments of `ingot`, in which $(FILE) is the exported file
 #   STAND_IN  optional: a command that writes a small random model into the folder that follows it,
 #             for when DEFAULT cannot be downloaded
+#   PROBE     optional: the file of DEFAULT whose download shows that, if not config.json
 #   PREPARE   optional: a command to run first, which installs what only this family needs
 
 FILE = dist/models/$@.ingot
@@ -51,13 +52,46 @@ voxtral-%: RUN = generate $(FILE) --audio "$(AUDIO)" $(call QUESTION,What is sai
 voxtral-%: STAND_IN = $(ZOO) voxtral
 voxtral-cpu voxtral-cuda: PREPARE = $(if $(filter file,$(origin AUDIO)),$(SETUP) speech)
 
+SPEECH_ZOO = $(PYTHON) benchmarks/speech_models.py
+RECORDINGS = $(if $(filter file,$(origin AUDIO)),speech)
+
+whisper-cpu whisper-cuda: ## Transcribe a recording, or AUDIO=, with Whisper
+whisper-%: DEFAULT = openai/whisper-base
+whisper-%: RUN = transcribe $(FILE) "$(AUDIO)"
+whisper-%: PREPARE = $(SETUP) $(RECORDINGS)
+
+parakeet-cpu parakeet-cuda: ## Transcribe with Parakeet, timing each word
+parakeet-%: DEFAULT = nvidia/parakeet-tdt-0.6b-v3
+parakeet-%: RUN = transcribe $(FILE) "$(AUDIO)" --format json
+parakeet-%: STAND_IN = $(SPEECH_ZOO) parakeet-tdt
+parakeet-%: PREPARE = $(SETUP) audio $(RECORDINGS)
+
+voxtral-realtime-cpu voxtral-realtime-cuda: ## Transcribe a stream with Voxtral Realtime
+voxtral-realtime-%: DEFAULT = mistralai/Voxtral-Mini-4B-Realtime-2602
+voxtral-realtime-%: RUN = transcribe $(FILE) - <"$(AUDIO)"
+voxtral-realtime-%: STAND_IN = $(SPEECH_ZOO) voxtral-realtime
+voxtral-realtime-%: PREPARE = $(SETUP) $(RECORDINGS)
+
+silero-vad-cpu silero-vad-cuda: ## Find the speech in a recording with Silero VAD
+silero-vad-%: DEFAULT = silero-vad
+silero-vad-%: RUN = vad $(FILE) "$(AUDIO)"
+silero-vad-%: PREPARE = $(SETUP) audio $(RECORDINGS)
+
+sortformer-cpu sortformer-cuda: ## Say who speaks when with Sortformer
+sortformer-%: DEFAULT = nvidia/diar_streaming_sortformer_4spk-v2
+sortformer-%: PROBE = $(notdir $(DEFAULT)).nemo
+sortformer-%: RUN = diarize $(FILE) "$(AUDIO)"
+sortformer-%: STAND_IN = $(NEMO_PYTHON) benchmarks/speech_models.py sortformer
+sortformer-%: PREPARE = $(SETUP) nemo $(RECORDINGS)
+sortformer-%: export INGOT_PYTHON = $(NEMO_PYTHON)
+
 .PHONY: whisper-metal
 whisper-metal: ## Not supported
 	@echo "Ingot has no Metal, Core ML or DLA back end. Use the CPU: make whisper-cpu" >&2
 	@exit 1
 
 ROUTES := $(shell sed -n 's/^\([a-z0-9 -]*-cuda\): \#\# .*/\1/p' $(lastword $(MAKEFILE_LIST)))
-CAN_FETCH = $(PYTHON) -c 'import huggingface_hub as hub; hub.hf_hub_download("$(DEFAULT)", "config.json")'
+CAN_FETCH = $(PYTHON) -c 'import huggingface_hub as hub; hub.hf_hub_download("$(DEFAULT)", "$(or $(PROBE),config.json)")'
 
 .PHONY: $(ROUTES)
 $(ROUTES): install

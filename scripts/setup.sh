@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs whatever the given groups lack, saying what first. A second run changes nothing.
-# Usage: [VENV=folder] scripts/setup.sh GROUP...   (the groups are those of needs.txt)
+# Usage: [VENV=folder] scripts/setup.sh GROUP...   (those of needs.txt, audio and nemo)
 set -euo pipefail
 source "$(dirname "$0")/needs.sh"
 groups=" $* "
@@ -114,8 +114,24 @@ install_python_packages() {
   cp "$requirements" "$record"
 }
 
+# pip, unlike uv, counts what the main environment has as installed.
+install_nemo() {
+  local requirements=$root/scripts/requirements-nemo.txt folder=$tools/nemo
+  local packages='import sysconfig; print(sysconfig.get_path("purelib"))'
+  cmp -s "$requirements" "$folder/requirements.txt" && return
+  echo "Installing NeMo into $folder"
+  "$environment/bin/python" -m venv --without-pip "$folder"
+  echo "import site; site.addsitedir(r'$("$environment/bin/python" -c "$packages")')" \
+    >"$("$folder/bin/python" -c "$packages")/main.pth"
+  list_installed | grep -i '^torch==\|^transformers==' >"$folder/kept.txt"
+  environment=$folder pip_install --no-compile --no-warn-conflicts -r "$requirements" -c "$folder/kept.txt"
+  cp "$requirements" "$folder/requirements.txt"
+}
+
 install_system_packages "$@"
 [[ $groups != *" build "* ]] || update_cmake
 [[ $groups != *" python "* ]] ||
   install_python_packages requirements-demo.txt ", about 6 GB with PyTorch's CUDA libraries"
 [[ $groups != *" test "* && $groups != *" lint "* ]] || install_python_packages requirements.txt ""
+[[ $groups != *" test "* && $groups != *" audio "* ]] || install_python_packages requirements-audio.txt ""
+[[ $groups != *" nemo "* ]] || install_nemo
