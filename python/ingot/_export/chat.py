@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 from ingot.errors import UnsupportedError, warn
@@ -22,6 +22,9 @@ Render = Callable[[list[Turn]], str]
 # others is allowed only if what it needs agrees with what is known already.
 _SHAPES = (("u",), ("uau", "uauau"), ("su", "suau"), ("uu", "uauu"), ("au", "auau"), ("sau",))
 _ROLES = {"s": "system", "u": "user", "a": "assistant"}
+# Reasoning models' templates drop an earlier reply up to this, and then any of some characters.
+_THOUGHT_END = "</think>"
+_AFTER_THOUGHT = ("", "\n", " \t\r\n")
 _NEEDS = ("a single message", "earlier turns", "a system message")
 
 
@@ -47,6 +50,8 @@ class _Reduced:
     trimmed: set[str]
     media: str = ""
     after_media: str = ""
+    thought_end: str = ""
+    after_thought: str = ""
 
     def render(self, turns: list[Turn]) -> str:
         text, previous = "", "start"
@@ -54,6 +59,8 @@ class _Reduced:
             joint = self.joints[f"{previous} {role}"]
             place = max(len(joint) - len(self.after_media), 0)
             text += joint[:place] + self.media * media_count + joint[place:]
+            if role == "assistant" and self.thought_end and self.thought_end in content:
+                content = content.rpartition(self.thought_end)[2].lstrip(self.after_thought)
             text += content.strip() if role in self.trimmed else content
             previous = role
         return text + self.joints[f"{previous} end"]
@@ -69,14 +76,11 @@ def reduce(render: Render, has_media: bool = False) -> dict[str, Any]:
                 raise _refusal(str(problem)) from None
             if index < len(_NEEDS) and not isinstance(problem, _Rejected):
                 warn(f"the file will refuse {_NEEDS[index]}, as the chat template {problem}")
+    if "assistant user" in known.joints:
+        known = _with_thoughts(known, render)
     if has_media:
         _add_media(known, render)
-    return {
-        "joints": known.joints,
-        "trimmed": sorted(known.trimmed),
-        "media": known.media,
-        "after_media": known.after_media,
-    }
+    return asdict(known) | {"trimmed": sorted(known.trimmed)}
 
 
 class _Irreducible(Exception):
@@ -129,6 +133,17 @@ def _extended(known: _Reduced, render: Render, shapes: tuple[str, ...]) -> _Redu
             if not is_same:
                 raise _Irreducible("writes text that depends on more than the roles either side")
     return found
+
+
+def _with_thoughts(known: _Reduced, render: Render) -> _Reduced:
+    reply = f"<think>\na\n{_THOUGHT_END}\n\n b"
+    turns = [Turn("user", "c"), Turn("assistant", reply), Turn("user", "d")]
+    dropping = (replace(known, thought_end=_THOUGHT_END, after_thought=x) for x in _AFTER_THOUGHT)
+    for candidate in (known, *dropping):
+        if candidate.render(turns) == render(turns):
+            return candidate
+    warn("the chat template rewrites the reasoning in earlier replies, and the file will not")
+    return known
 
 
 def _add_media(known: _Reduced, render: Render) -> None:

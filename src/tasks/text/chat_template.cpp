@@ -23,6 +23,8 @@ std::string_view trimmed(std::string_view text) {
 ChatTemplate::ChatTemplate(const Json& json)
     : media_(json["media"].text("")),
       after_media_(json["after_media"].text("").size()),
+      thought_end_(json["thought_end"].text("")),
+      after_thought_(json["after_thought"].text("")),
       adds_special_tokens_(json["adds_special_tokens"].flag(false)) {
   for (const Json& joint : json["joints"].items()) joints_.emplace(joint.key(), joint.text());
   for (const Json& role : json["trimmed"].items()) trimmed_roles_.emplace(role.text());
@@ -40,6 +42,13 @@ const std::string& ChatTemplate::between(const std::string& before, const std::s
        before == "start" ? "at the start" : fmt::format("after a '{}' message", before));
 }
 
+std::string_view ChatTemplate::without_thought(std::string_view reply) const {
+  const size_t end = reply.rfind(thought_end_);
+  if (thought_end_.empty() || end == std::string_view::npos) return reply;
+  const size_t answer = reply.find_first_not_of(after_thought_, end + thought_end_.size());
+  return reply.substr(std::min(answer, reply.size()));
+}
+
 std::string ChatTemplate::render(const std::vector<Turn>& turns) const {
   std::string text;
   std::string previous = "start";
@@ -52,7 +61,8 @@ std::string ChatTemplate::render(const std::vector<Turn>& turns) const {
     text.append(joint, 0, place);
     for (size_t i = 0; i < turn.media_count; ++i) text += media_;
     text.append(joint, place);
-    text += trimmed_roles_.contains(turn.role) ? trimmed(turn.text) : turn.text;
+    const std::string_view said = turn.role == "assistant" ? without_thought(turn.text) : turn.text;
+    text += trimmed_roles_.contains(turn.role) ? trimmed(said) : said;
     previous = turn.role;
   }
   return text + between(previous, "end");

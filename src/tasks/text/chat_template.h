@@ -27,11 +27,15 @@ class ChatTemplate {
 
  private:
   const std::string& between(const std::string& before, const std::string& after) const;
+  std::string_view without_thought(std::string_view reply) const;
 
   std::map<std::string, std::string> joints_;  // by "before after"
   std::set<std::string> trimmed_roles_;
   std::string media_;
   size_t after_media_;  // the bytes of a user's joint that follow the media
+  // An earlier reply is dropped up to the first of these, and then while it has the second's bytes.
+  std::string thought_end_;
+  std::string after_thought_;
   bool adds_special_tokens_;
 };
 
