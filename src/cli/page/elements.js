@@ -37,3 +37,7 @@ function costsOf(steps) {
   const total = sum(steps, of);
   return { isTimed, of, total, text: isTimed ? timeText : flopsText, share: (x) => x / (total || 1) };
 }
+
+function stepsText(count) {
+  return count === 1 ? "1 step" : `${count} steps`;
+}

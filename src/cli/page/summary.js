@@ -58,7 +58,7 @@ function showPrecisions(steps, costs) {
   const precisions = [...new Set(steps.map((step) => step.precision).filter(Boolean))];
   byId("precisions").replaceChildren(...precisions.map((precision) => {
     const members = steps.filter((step) => step.precision === precision);
-    return html("tr", {}, html("td", {}, chip(precision)), html("td", {}, `${members.length} steps`),
+    return html("tr", {}, html("td", {}, chip(precision)), html("td", {}, stepsText(members.length)),
       ...costCells(costs, sum(members, costs.of)));
   }));
 }
