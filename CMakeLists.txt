@@ -12,6 +12,10 @@ include(cmake/Dependencies.cmake)
 add_subdirectory(src)
 include(cmake/Install.cmake)
 
+if(INGOT_TOOLS AND INGOT_COMPILER AND INGOT_RUNNERS AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_subdirectory(integrations/triton)
+endif()
+
 if(INGOT_LIBTORCH)
   add_subdirectory(integrations/libtorch)
 endif()

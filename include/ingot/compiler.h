@@ -48,6 +48,16 @@ INGOT_API ingot_status ingot_compiler_add_program(ingot_compiler* compiler, cons
 /* Adds the graphs and assets of an .ingot file, to build them again for another target. */
 INGOT_API ingot_status ingot_compiler_add_ingot(ingot_compiler* compiler, const char* path);
 
+/* Adds the programs, options and assets that `model` was compiled from, with new weights by their
+ * state_dict names. The build then takes the model's own choice of kernels, and times none. Options
+ * that are already set stay, and test cases are dropped. With `is_partial`, a weight that is not
+ * given keeps its value. The weights are host tensors, and must stay unchanged until the compiler
+ * is released. */
+INGOT_API ingot_status ingot_compiler_add_refit(ingot_compiler* compiler, ingot_model* model,
+                                                const char* const* weight_names,
+                                                const ingot_tensor* weights, size_t weight_count,
+                                                int32_t is_partial);
+
 /* Narrows an input of the variant added last, and names the shape to tune for. */
 INGOT_API ingot_status ingot_compiler_set_input_range(ingot_compiler* compiler, const char* input,
                                                       int32_t rank, const int64_t* min_shape,
@@ -131,6 +141,23 @@ INGOT_API ingot_status ingot_compiler_build_file(ingot_compiler* compiler, const
 /* Builds in memory and loads the result, which does not depend on the compiler afterwards. */
 INGOT_API ingot_status ingot_compiler_build(ingot_compiler* compiler,
                                             const ingot_load_options* options, ingot_model** model);
+
+/* A call and its right answer, as host tensors. */
+typedef struct ingot_test_case {
+  size_t method;
+  const ingot_tensor* inputs;
+  size_t input_count;
+  const ingot_tensor* outputs;
+  size_t output_count;
+  double tolerance; /* for max|result - expected| / max|expected|; negative: by the precision */
+} ingot_test_case;
+
+/* Loads a copy of `model` that also carries these cases, or with `replace` only these, for
+ * `ingot_model_self_check`. Nothing is compiled or run. */
+INGOT_API ingot_status ingot_model_add_tests(const ingot_model* model, const ingot_test_case* tests,
+                                             size_t test_count, int32_t replace,
+                                             const ingot_load_options* options,
+                                             ingot_model** result);
 
 #ifdef __cplusplus
 }

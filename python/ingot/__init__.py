@@ -3,6 +3,7 @@
 Importing this package and loading a file need no PyTorch.
 """
 
+from ingot._check import Check, Checks, SelfCheck
 from ingot._compile import analyze, compile, verify
 from ingot._export import export
 from ingot._generator import Chat, Generator, Reply
@@ -39,6 +40,8 @@ __all__ = [
     "CancelledError",
     "CaptureError",
     "Chat",
+    "Check",
+    "Checks",
     "DeviceError",
     "Error",
     "Fallback",
@@ -56,6 +59,7 @@ __all__ = [
     "Profile",
     "Reply",
     "Report",
+    "SelfCheck",
     "Session",
     "Step",
     "TensorInfo",

@@ -59,6 +59,18 @@ def _parser() -> argparse.ArgumentParser:
     _add_call_arguments(command)
     command.add_argument("source", help=_SOURCE_HELP + "; PyTorch loads it, so trust it as code")
     command.add_argument("--tolerance", type=float)
+
+    command = commands.add_parser("check", help="check a file that leaves operators to PyTorch")
+    command.set_defaults(run=_check)
+    command.add_argument("model", help="an .ingot file")
+    command.add_argument("--device")
+    command.add_argument("--threads", type=int)
+    command.add_argument("--atol", type=float)
+    command.add_argument("--require-tests", action="store_true")
+    command.add_argument("--calls", type=int, default=1000)
+    command.add_argument("--sessions", type=int, default=4)
+    command.add_argument("--max-p99-ms", type=float)
+    command.add_argument("--json", action="store_true")
     return parser
 
 
@@ -178,6 +190,22 @@ def _verify(arguments: argparse.Namespace) -> int:
     )
     print(result)
     return 0 if result else 1
+
+
+def _check(arguments: argparse.Namespace) -> int:
+    checks = ingot.Checks()
+    try:
+        model = ingot.load(
+            arguments.model, device=arguments.device, threads=arguments.threads, rebuild="never"
+        )
+    except ingot.Error as error:
+        checks["engine"] = ingot.Check("engine", "failed", str(error), {"code": error.code})
+    else:
+        checks["engine"] = ingot.Check("engine", "passed", f"an engine fits {model.device}", {})
+        names = ("atol", "require_tests", "calls", "sessions", "max_p99_ms")
+        checks.update(model.check(**{name: getattr(arguments, name) for name in names}))
+    print(checks.to_json() if arguments.json else checks)
+    return 0 if checks else 1
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -78,7 +78,7 @@ class Borrowed:
         self._written: list[tuple[DeviceArray, int | None]] = []
         for leaf, info, tensor in zip(leaves, method.inputs, self._tensors, strict=True):
             try:
-                self._held.append(_borrow(leaf, tensor, info.is_mutated))
+                self._held.append(borrow(leaf, tensor, info.is_mutated))
             except (BadInputError, AttributeError, BufferError, RuntimeError) as error:
                 raise BadInputError(f"input {info.name!r} ({info.dtype}): {error}") from None
             if is_numpy(leaf) and session.device.kind != _native.CPU:
@@ -103,7 +103,7 @@ def _is_usable(array: Any) -> bool:
     return bool(array.dtype.isnative and array.flags.aligned and has_whole_strides)
 
 
-def _borrow(array: Any, into: _native.Tensor, writable: bool) -> Any:
+def borrow(array: Any, into: _native.Tensor, writable: bool) -> Any:
     if not is_numpy(array):
         return _dlpack.borrow(array.detach() if is_torch(array) else array, into, writable)
     import numpy as np

@@ -94,5 +94,5 @@ def _add(compiler: Compiler, method: str, leaves: list[Any]) -> None:
         if not _is_array(leaf):
             raise BadInputError(f"expected a tensor, got {show(leaf)}")
         on_host = leaf.detach().cpu().resolve_neg() if _arrays.is_torch(leaf) else leaf
-        held.append(_arrays._borrow(on_host, tensor, False))
+        held.append(_arrays.borrow(on_host, tensor, False))
     compiler.add_calibration(method, tensors)

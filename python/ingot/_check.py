@@ -12,6 +12,31 @@ from ingot._load import NativeModel
 from ingot.errors import InvalidArgumentError
 
 
+class _SelfCheck(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", ctypes.c_size_t),
+        ("passed", ctypes.c_int32),
+        ("test_count", ctypes.c_size_t),
+        ("absolute_error", ctypes.c_double),
+        ("relative_error", ctypes.c_double),
+        ("failure", ctypes.c_char * 256),
+    )
+
+
+class _Options(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", ctypes.c_size_t),
+        ("atol", ctypes.POINTER(ctypes.c_double)),
+        ("require_tests", ctypes.c_int32),
+        ("calls", ctypes.c_int32),
+        ("sessions", ctypes.c_int32),
+        ("max_p99_ms", ctypes.c_double),
+    )
+
+
+_Report = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.POINTER(ctypes.c_char_p * 4))
+
+
 @dataclasses.dataclass(frozen=True)
 class SelfCheck:
     """True if the file's test cases gave their outputs."""
@@ -54,7 +79,7 @@ def _check_atol(atol: float | None) -> None:
 
 def self_check(model: NativeModel, atol: float | None) -> SelfCheck:
     _check_atol(atol)
-    result = _native.SelfCheck(ctypes.sizeof(_native.SelfCheck))
+    result = _SelfCheck(ctypes.sizeof(_SelfCheck))
     status = _native.library().model_self_check(
         model.handle, -1 if atol is None else atol, ctypes.byref(result)
     )
@@ -73,21 +98,22 @@ def check(
     max_p99_ms: float | None,
 ) -> Checks:
     _check_atol(atol)
+    if not all(isinstance(count, int) and 0 < count < 2**31 for count in (calls, sessions)):
+        raise InvalidArgumentError(f"calls and sessions are counts, got {calls!r} and {sessions!r}")
     checks = Checks()
 
     def record(_user: None, result: Any) -> None:
-        fields = (getattr(result.contents, name) for name, *_ in _native.CheckResult._fields_)
-        name, outcome, summary, figures = (text.decode(errors="replace") for text in fields)
+        name, outcome, summary, figures = (text.decode(errors="replace") for text in result.contents)
         checks[name] = Check(name, outcome, summary, json.loads(figures))
 
-    options = _native.CheckOptions(
-        ctypes.sizeof(_native.CheckOptions),
+    options = _Options(
+        ctypes.sizeof(_Options),
         None if atol is None else ctypes.pointer(ctypes.c_double(atol)),
         require_tests,
         calls,
         sessions,
         max_p99_ms or 0,
     )
-    _native.library().model_check(model.handle, ctypes.byref(options), _native.ReportCheck(record), None)
+    _native.library().model_check(model.handle, ctypes.byref(options), _Report(record), None)
     _host.raise_interruption()
     return checks

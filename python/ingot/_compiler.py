@@ -99,11 +99,14 @@ class Compiler:
         self._library.compiler_add_ingot(self._handle, _native.encode_path(path))
 
     def add_program(self, method: str, text: str, weights: dict[str, _native.Tensor]) -> None:
-        names = (ctypes.c_char_p * len(weights))(*map(_text, weights))
-        tensors = (_native.Tensor * len(weights))(*weights.values())
         self._library.compiler_add_program(
-            self._handle, _text(method), text.encode(), names, tensors, len(weights)
+            self._handle, _text(method), text.encode(), *_named(weights)
         )
+
+    def add_refit(
+        self, model: NativeModel, weights: dict[str, _native.Tensor], is_partial: bool
+    ) -> None:
+        self._library.compiler_add_refit(self._handle, model.handle, *_named(weights), is_partial)
 
     def set_input_range(self, name: str, declared: Input) -> None:
         shapes = (declared.min_shape, declared.opt_shape, declared.max_shape)
@@ -164,6 +167,11 @@ class Compiler:
                     handler(signal.SIGINT, interrupts[0])
         if cancellation is not None:
             raise cancellation
+
+
+def _named(weights: dict[str, _native.Tensor]) -> tuple[Any, Any, int]:
+    names = (ctypes.c_char_p * len(weights))(*map(_text, weights))
+    return names, (_native.Tensor * len(weights))(*weights.values()), len(weights)
 
 
 def _text(value: str) -> bytes:

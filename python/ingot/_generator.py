@@ -68,7 +68,7 @@ class Generator:
         self.model = model if isinstance(model, Model) else load(model, **load_options)
         self._library, self._handle = _native.library(), c_void_p()
         self._library.generator_create(self.model._native.handle, byref(self._handle))
-        weakref.finalize(self, _release, self._handle, self.model).atexit = False
+        weakref.finalize(self, _release, self._handle, self.model._native).atexit = False
         self._lock = threading.Lock()
         self._reply: weakref.ref[Reply] | None = None
 

@@ -53,6 +53,13 @@ def _run(device: int, call: Any) -> int | None:
 _PYTORCH = (_native.Supports(_supports), _native.RunOnHost(_run))
 
 
+def raise_interruption() -> None:
+    """After a call that reports its failures, rather than returns them."""
+    cause, _failure.error = _failure.error, None
+    if cause is not None and not isinstance(cause, Exception):
+        raise cause
+
+
 def raise_with_cause(status: int) -> None:
     cause, _failure.error = _failure.error, None
     if cause is not None and not isinstance(cause, Exception):

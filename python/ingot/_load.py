@@ -8,7 +8,7 @@ import os
 import sys
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from ingot import _host, _native
@@ -26,6 +26,7 @@ class LoadSettings:
     rebuild: str = "auto"
     check: str = "immediate"
     plugins: _host.Plugins = ()
+    memory_limit: int | None = None
 
     def __post_init__(self) -> None:
         choices = {"rebuild": ("auto", "never"), "check": ("immediate", "deferred")}
@@ -35,6 +36,9 @@ class LoadSettings:
         threads = 0 if self.threads is None else self.threads
         if not isinstance(threads, int) or not 0 <= threads < 2**31:
             raise InvalidArgumentError(f"threads is a count, got {threads!r}")
+        limit = self.memory_limit
+        if limit is not None and not (isinstance(limit, int) and 0 < limit < 2**64):
+            raise InvalidArgumentError(f"memory_limit is a number of bytes, got {limit!r}")
 
 
 class NativeModel:
@@ -60,6 +64,10 @@ class NativeModel:
         weakref.finalize(self, _release, self.handle, memory).atexit = False
         device = _native.library().model_device(self.handle)
         self.device.kind, self.device.index = device.kind, device.index
+
+    def settings_here(self) -> LoadSettings:
+        """For another model that is to take this one's place."""
+        return replace(self.settings, device=str(self.device))
 
     def asset_names(self) -> list[str]:
         library = _native.library()
@@ -93,32 +101,37 @@ def load(
     rebuild: str = "auto",
     check: str = "immediate",
     plugins: _host.Plugins = (),
+    memory_limit: int | None = None,
 ) -> Model:
     """Loads an .ingot file from its path or its bytes.
 
     `device` and `threads` default to what the file was compiled for. A file with no engine for this
     host is built again from its graph, unless `rebuild` is "never". With `check="deferred"`, a GPU
     reports an index out of range at the next call, so that no call waits for it. `plugins` are
-    shared libraries that run operators of your own.
+    shared libraries that run operators of your own. A call fails rather than take its session
+    past `memory_limit` bytes.
     """
-    return open_model(source, LoadSettings(device, threads, rebuild, check, plugins))
+    return open_model(source, LoadSettings(device, threads, rebuild, check, plugins, memory_limit))
 
 
 def open_model(source: str | os.PathLike[str] | bytes, settings: LoadSettings) -> Model:
+    return wrap(open_native(source, settings), {})
+
+
+def open_native(source: str | os.PathLike[str] | bytes, settings: LoadSettings) -> NativeModel:
     library = _native.library()
     if not isinstance(source, (bytes, bytearray, memoryview)):
         path = _native.encode_path(source)
-        return wrap(NativeModel(settings, lambda *rest: library.model_load(path, *rest)), {})
+        return NativeModel(settings, lambda *rest: library.model_load(path, *rest))
 
     # A private copy, aligned as a mapped file is.
     size = memoryview(source).nbytes
     memory = mmap.mmap(-1, max(size, 1), flags=mmap.MAP_PRIVATE)
     memory.write(source)
     address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
-    native = NativeModel(
+    return NativeModel(
         settings, lambda *rest: library.model_load_memory(address, size, *rest), memory
     )
-    return wrap(native, {})
 
 
 def wrap(native: NativeModel, known: Known) -> Model:

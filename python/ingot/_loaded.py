@@ -96,9 +96,13 @@ class Loaded:
         """Refuses a file that the old one's callers could not go on calling."""
 
         def usage(method: Method) -> str:
-            tensors = (f"{x.name}: {x.dtype} of rank {len(x.opt_shape)}" for x in method.inputs)
+            tensors = (f"{x.dtype} of rank {len(x.opt_shape)}" for x in method.inputs)
             return f"{method.name}({', '.join(tensors)}) -> {len(method.outputs)} tensors"
 
+        if str(self.native.device) != str(old.native.device):
+            raise InvalidArgumentError(
+                f"expected a model on {old.native.device}, got one on {self.native.device}"
+            )
         for name, method in old.methods.items():
             if name not in self.methods or usage(self.methods[name]) != usage(method):
                 found = " and ".join(map(usage, self.methods.values()))

@@ -2,42 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
-import dataclasses
 import json
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ingot import _native
-from ingot._load import NativeModel, open_model
+from ingot import _check, _native, _shapes, _update
+from ingot._load import NativeModel, open_model, open_native
+from ingot._loaded import Loaded, Methods
+from ingot._options import METADATA_FORMS
 from ingot._profile import Profile
 from ingot._report import Report
 from ingot._session import NativeSession
-from ingot._signature import Method, TensorInfo
+from ingot._signature import TensorInfo
 from ingot._structure import Known
 from ingot.errors import BadInputError, InvalidArgumentError
 
-# Which assets `metadata=` stored as JSON or as text.
-METADATA_FORMS = "ingot.python.metadata"
 _PROFILED_CALLS = 7
-
-
-class _Methods(dict[str, Method]):
-    def __missing__(self, name: str) -> Method:
-        raise InvalidArgumentError(f"the model has no method {name!r}; it has {', '.join(self)}")
-
-    def default(self) -> Method | None:
-        return next(iter(self.values())) if len(self) == 1 else self.get("forward")
-
-    def find(self, name: str | None) -> Method:
-        method = self.default() if name is None else self[name]
-        if method is None:
-            raise InvalidArgumentError(
-                f"the model has the methods {', '.join(self)}: name one, as in run(name, ...)"
-            )
-        return method
 
 
 class Model:
@@ -45,74 +27,108 @@ class Model:
 
     def __init__(self, native: NativeModel, known: Known) -> None:
         super().__init__()
-        library = _native.library()
         # As given to `compile`; None for a model that was loaded.
         self.compile_options: dict[str, Any] | None = None
-        self._native = native
-        self._methods = _Methods()
-        for index in range(library.model_method_count(native.handle)):
-            method = Method(native.handle, index)
-            method.read_signature(native.asset(f"ingot.signature/{method.name}"), known)
-            self._methods[method.name] = method
-        self._default = self._methods.default()
-        self._idle: list[NativeSession] = []
-        self._state_lock = threading.Lock() if library.model_has_state(native.handle) else None
+        self._loaded = Loaded(native, known)
+
+    @property
+    def _native(self) -> NativeModel:
+        return self._loaded.native
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._run(self._default or self._methods.find(None), args, kwargs)
+        return self._loaded.call(None, args, kwargs)
 
     def run(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
         """Calls a method by its name."""
-        return self._run(self._methods[method], args, kwargs)
+        return self._loaded.call(method, args, kwargs)
 
-    def _run(self, method: Method, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if self._state_lock is not None:
-            with self._borrow() as session:
-                return session.call(method, args, kwargs)
-        # As `_borrow`, which would double the cost of a call.
-        try:
-            session = self._idle.pop()
-        except IndexError:
-            session = self._new_session()
-        try:
-            return session.call(method, args, kwargs)
-        finally:
-            self._idle.append(session)
-
-    @contextlib.contextmanager
-    def _borrow(self) -> Iterator[NativeSession]:
-        """Under the lock of a model with state, the pool never grows past one session."""
-        with self._state_lock or contextlib.nullcontext():
-            try:
-                session = self._idle.pop()
-            except IndexError:
-                session = self._new_session()
-            try:
-                yield session
-            finally:
-                self._idle.append(session)
-
-    def _new_session(self, check: str | None = None) -> NativeSession:
-        settings = self._native.settings
-        if check is not None:
-            settings = dataclasses.replace(settings, check=check)
-        return NativeSession(self._native.handle, settings.check == "deferred", self._native)
-
-    def session(self, *, check: str | None = None) -> Session:
+    def session(self, *, check: str | None = None, memory_limit: int | None = None) -> Session:
         """A session with its own memory and its own copy of the state."""
-        return Session(self._methods, self._new_session(check))
+        loaded = self._loaded
+        return Session(loaded.methods, loaded.new_session(check=check, memory_limit=memory_limit))
 
     def reset(self) -> None:
         """Gives the state that direct calls use its initial values again."""
-        with self._borrow() as session:
+        with self._loaded.borrow() as session:
             session.reset()
+
+    def warmup(self, shapes: Any = None, *, method: str | None = None, sessions: int = 1) -> None:
+        """As `Session.warmup`, for direct calls from up to `sessions` threads at a time."""
+        self._loaded.warm_up(shapes, method, sessions)
+
+    def predict_memory(self, shapes: Any = None, *, method: str | None = None) -> dict[str, int]:
+        """The bytes that one call would need, given as for `warmup`. Nothing is run."""
+        loaded = self._loaded
+        return _shapes.predict_memory(loaded.native.handle, loaded.methods.find(method), shapes)
+
+    def swap(self, source: Model | str | os.PathLike[str] | bytes) -> Model:
+        """Sends later calls to another file, or to a model that has been loaded and warmed up.
+
+        Calls in flight, and sessions from before, finish on the old one. A failure changes nothing.
+        """
+        if isinstance(source, Model):
+            loaded = source._loaded
+        else:
+            loaded = Loaded(open_native(source, self._native.settings_here()), self._loaded.known)
+        loaded.check_can_replace(self._loaded)
+        self._loaded, self.compile_options = loaded, getattr(source, "compile_options", None)
+        return self
+
+    def refit(
+        self,
+        state_dict: Any,
+        *,
+        strict: bool = True,
+        calibration: Iterable[Any] | None = None,
+        **options: Any,
+    ) -> Model:
+        """Takes new weights, from a state_dict or a module, and keeps the kernels that were chosen.
+
+        Unless `strict`, a weight that is not given keeps its value. An int8 model should be given
+        `calibration` again. Test cases are dropped, and calls go over as they do for `swap`.
+        """
+        self._loaded = _update.refit(self._loaded, state_dict, strict, calibration, options)
+        return self
+
+    def add_tests(
+        self,
+        reference: Callable[..., Any],
+        calls: Iterable[Any],
+        *,
+        method: str | None = None,
+        tolerance: float | None = None,
+        replace: bool = False,
+    ) -> Model:
+        """Stores `calls`, each a tuple of arguments or a dict, with what `reference` gives for them.
+
+        `tolerance` bounds max|result - expected| / max|expected|, and defaults by the precision.
+        """
+        self._loaded = _update.add_tests(self._loaded, reference, calls, method, tolerance, replace)
+        return self
+
+    def self_check(self, atol: float | None = None) -> _check.SelfCheck:
+        """Runs the stored test cases. `atol` bounds each element, in place of their tolerance."""
+        return _check.self_check(self._native, atol)
+
+    def check(
+        self,
+        *,
+        atol: float | None = None,
+        require_tests: bool = False,
+        calls: int = 1000,
+        sessions: int = 4,
+        max_p99_ms: float | None = None,
+    ) -> _check.Checks:
+        """What `ingot check` does: outputs, memory, latency and concurrency."""
+        return _check.check(self._native, atol, require_tests, calls, sessions, max_p99_ms)
 
     def profile(self, /, *args: Any, method: str | None = None, **kwargs: Any) -> Profile:
         """Times each step over several calls, in a session of its own.
 
         A method that writes to its inputs or to state is called only once.
         """
-        found, session = self._methods.find(method), self._new_session()
+        loaded = self._loaded
+        found, session = loaded.methods.find(method), loaded.new_session()
         repeatable = not self.has_state and not any(x.is_mutated for x in self.inputs(method))
         calls = _PROFILED_CALLS if repeatable else 1
         return Profile(session.trace(found, session.flatten(found, args, kwargs), calls))
@@ -124,11 +140,12 @@ class Model:
         """
         encoded = _native.encode_path(path)
         if format == "ingot":
-            _native.library().model_save(self._native.handle, encoded)
+            native = self._native  # held, in case another thread swaps it out
+            _native.library().model_save(native.handle, encoded)
         elif format == "torchscript":
             from ingot._torch import embed
 
-            embed.save(self.to_bytes(), list(self._methods.values()), os.fsdecode(encoded))
+            embed.save(self.to_bytes(), list(self._loaded.methods.values()), os.fsdecode(encoded))
         else:
             raise InvalidArgumentError(f"format is 'ingot' or 'torchscript', got {format!r}")
 
@@ -137,8 +154,7 @@ class Model:
         return self._native.to_bytes()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        settings = dataclasses.replace(self._native.settings, device=self.device)
-        return open_model, (self.to_bytes(), settings)
+        return open_model, (self.to_bytes(), self._native.settings_here())
 
     @property
     def device(self) -> str:
@@ -146,17 +162,17 @@ class Model:
 
     @property
     def methods(self) -> list[str]:
-        return list(self._methods)
+        return list(self._loaded.methods)
 
     @property
     def has_state(self) -> bool:
-        return self._state_lock is not None
+        return self._loaded.has_state
 
     def inputs(self, method: str | None = None) -> list[TensorInfo]:
-        return list(self._methods.find(method).inputs)
+        return list(self._loaded.methods.find(method).inputs)
 
     def outputs(self, method: str | None = None) -> list[TensorInfo]:
-        return list(self._methods.find(method).outputs)
+        return list(self._loaded.methods.find(method).outputs)
 
     @property
     def report(self) -> Report:
@@ -181,7 +197,7 @@ class Model:
 class Session:
     """One arena and one copy of a model's state. Calls from several threads take turns."""
 
-    def __init__(self, methods: _Methods, native: NativeSession) -> None:
+    def __init__(self, methods: Methods, native: NativeSession) -> None:
         self._methods = methods
         self._default = methods.default()
         self._native = native
@@ -204,6 +220,15 @@ class Session:
         with self._lock:
             return self._native.prepare(found, arrays)(arrays)
 
+    def warmup(self, shapes: Any = None, *, method: str | None = None) -> None:
+        """Reserves memory and captures graphs, so that later calls with these shapes do neither.
+
+        A call is a shape or a tensor for each input, in a tuple or by name in a dict; a list holds
+        several calls. A shape stands for zeros, and the default is the typical shapes.
+        """
+        with self._lock:
+            self._native.warm_up(self._methods.find(method), shapes)
+
     def reset(self) -> None:
         """Gives the model's mutable buffers their initial values again."""
         with self._lock:
@@ -217,6 +242,6 @@ class Session:
 
     @property
     def stats(self) -> dict[str, int]:
-        """`weight_bytes`, `session_bytes` and `hidden_copies`."""
+        """The bytes held, and counts of hidden copies, allocations, waits and graph misses."""
         with self._lock:
             return self._native.stats()

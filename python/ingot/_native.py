@@ -134,7 +134,7 @@ class TensorInfo(Structure):
 
 
 class SessionOptions(Structure):
-    _fields_ = (("struct_size", c_size_t), ("deferred_checks", c_int32))
+    _fields_ = (("struct_size", c_size_t), ("deferred_checks", c_int32), ("memory_limit", ctypes.c_uint64))
 
 
 class SessionStats(Structure):
@@ -143,6 +143,20 @@ class SessionStats(Structure):
         ("weight_bytes", ctypes.c_uint64),
         ("session_bytes", ctypes.c_uint64),
         ("hidden_copies", ctypes.c_uint64),
+        ("allocations", ctypes.c_uint64),
+        ("synchronizations", ctypes.c_uint64),
+        ("graph_misses", ctypes.c_uint64),
+    )
+
+
+class MemoryInfo(Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("weight_bytes", ctypes.c_uint64),
+        ("state_bytes", ctypes.c_uint64),
+        ("arena_bytes", ctypes.c_uint64),
+        ("output_bytes", ctypes.c_uint64),
+        ("is_data_dependent", c_int32),
     )
 
 
@@ -181,6 +195,12 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "model_method_info": (_STATUS, Pointer, c_size_t, Pointer),
     "model_input_info": (_STATUS, Pointer, c_size_t, c_size_t, Pointer),
     "model_output_info": (_STATUS, Pointer, c_size_t, c_size_t, Pointer),
+    "model_predict_memory": (_STATUS, Pointer, c_size_t, *_TENSORS, Pointer),
+    "model_test_count": (c_size_t, Pointer),
+    "model_add_tests": (_STATUS, Pointer, Pointer, c_size_t, c_int32, Pointer, Pointer),
+    "model_self_check": (Pointer, Pointer, ctypes.c_double, Pointer),
+    "model_check": (_STATUS, Pointer, Pointer, Pointer, Pointer),
+    "session_warmup": (Pointer, Pointer, c_size_t, *_TENSORS, c_size_t, Pointer),
     "session_create": (_STATUS, Pointer, Pointer, Pointer),
     "session_release": (None, Pointer),
     "session_reset": (_STATUS, Pointer),
@@ -211,6 +231,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "compiler_add_pt2": (_STATUS, Pointer, c_char_p, c_char_p),
     "compiler_add_program": (_STATUS, Pointer, c_char_p, c_char_p, Pointer, *_TENSORS),
     "compiler_add_ingot": (_STATUS, Pointer, c_char_p),
+    "compiler_add_refit": (_STATUS, Pointer, Pointer, Pointer, *_TENSORS, c_int32),
     "compiler_set_input_range": (_STATUS, Pointer, c_char_p, c_int32, Pointer, Pointer, Pointer),
     "compiler_add_calibration": (_STATUS, Pointer, c_char_p, *_TENSORS),
     "compiler_signature": (_STATUS, Pointer, c_char_p, Pointer),

@@ -7,9 +7,10 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ingot._model import METADATA_FORMS
 from ingot.errors import InvalidArgumentError
 
+# Which assets `metadata=` stored as JSON or as text.
+METADATA_FORMS = "ingot.python.metadata"
 _PRECISIONS = {
     "float32": "fp32",
     "float": "fp32",

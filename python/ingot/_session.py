@@ -7,11 +7,12 @@ the inputs' layouts is worked out once and kept.
 from __future__ import annotations
 
 import ctypes
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ingot import _arrays, _host, _native
+from ingot import _arrays, _host, _native, _shapes
 from ingot._signature import Method
 from ingot._structure import show
 from ingot.errors import BadInputError
@@ -22,10 +23,10 @@ Call = Callable[[Sequence[Any]], list[Any]]
 
 
 class NativeSession:
-    def __init__(self, model: ctypes.c_void_p, deferred_checks: bool, owner: Any) -> None:
+    def __init__(self, model: ctypes.c_void_p, deferred_checks: bool, memory_limit: int | None, owner: Any) -> None:
         """`owner` holds what the model needs for as long as any of its sessions lives."""
         library = _native.library()
-        options = _native.SessionOptions(ctypes.sizeof(_native.SessionOptions), deferred_checks)
+        options = _native.SessionOptions(ctypes.sizeof(_native.SessionOptions), deferred_checks, memory_limit or 0)
         self.handle = ctypes.c_void_p()
         library.session_create(model, ctypes.byref(options), ctypes.byref(self.handle))
         weakref.finalize(self, _release, self.handle, owner).atexit = False
@@ -118,6 +119,18 @@ class NativeSession:
                 self.handle, method.index, inputs, len(inputs), None, calls, write, None
             )
         return b"".join(pieces)
+
+    def warm_up(self, method: Method, shapes: Any) -> None:
+        calls = _shapes.calls_of(method, shapes)
+        given = [pair for call in calls for pair in zip(call, method.inputs, strict=True)]
+        tensors = (_native.Tensor * len(given))()
+        held = [_shapes.describe(*pair, into) for pair, into in zip(given, tensors, strict=True)]
+        stream = None
+        if self.device.kind == _native.CUDA and any(map(_arrays.is_torch, held)):
+            stream = sys.modules["torch"].cuda.current_stream(self.device.index).cuda_stream
+        counts = (len(method.inputs), len(calls))
+        if status := _native.library().session_warmup(self.handle, method.index, tensors, *counts, stream):
+            _host.raise_with_cause(status)
 
     def reset(self) -> None:
         _native.library().session_reset(self.handle)

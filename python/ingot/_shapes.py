@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from ingot import _dlpack, _native
-from ingot._signature import Method
+from ingot import _arrays, _dlpack, _native
+from ingot._signature import Method, TensorInfo
 from ingot._structure import show
 from ingot.errors import BadInputError
 
@@ -44,17 +44,26 @@ def inputs_of(method: Method, call: Any) -> list[Any]:
     return list(call)
 
 
-def describe(shape: Sequence[Any], dtype: str, into: _native.Tensor) -> None:
-    sizes = [operator.index(size) for size in shape]
+def describe(given: Any, info: TensorInfo, into: _native.Tensor) -> Any:
+    """A shape leaves `into` with no data. Gives what must be kept for as long as `into` is used."""
+    if _arrays.is_torch(given):
+        from ingot._torch import tensors
+
+        tensors.describe(given := tensors.to_stored(given), into)
+        return given
+    if is_array(given):
+        return _arrays.borrow(given, into, writable=False)
+    sizes = [operator.index(size) for size in given]
     if not all(0 <= size <= _native.UNBOUNDED for size in sizes):
-        raise BadInputError(f"expected a shape, got {tuple(sizes)}")
-    into.describe(dtype, sizes, _dlpack.dense_strides(sizes))
+        raise BadInputError(f"input {info.name!r}: expected a shape, got {tuple(sizes)}")
+    into.describe(info.dtype, sizes, _dlpack.dense_strides(sizes))
+    return None
 
 
 def predict_memory(model: ctypes.c_void_p, method: Method, call: Any) -> dict[str, int]:
     tensors = (_native.Tensor * len(method.inputs))()
     for given, info, tensor in zip(inputs_of(method, call), method.inputs, tensors, strict=True):
-        describe(given.shape if is_array(given) else given, info.dtype, tensor)
+        describe(given.shape if is_array(given) else given, info, tensor)
     memory = _native.MemoryInfo(ctypes.sizeof(_native.MemoryInfo))
     _native.library().model_predict_memory(
         model, method.index, tensors, len(tensors), ctypes.byref(memory)

@@ -2,26 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import ctypes
-import dataclasses
-import json
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from ingot import _arrays, _native
+from ingot import _arrays, _calibration, _native, _options
 from ingot._compiler import Compiler, Progress
-from ingot._load import LoadSettings, NativeModel
+from ingot._load import NativeModel
 from ingot._loaded import Loaded
 from ingot._shapes import is_array
 from ingot._signature import Method
 from ingot._structure import show
-from ingot.errors import BadInputError, InvalidArgumentError
+from ingot.errors import BadInputError, InvalidArgumentError, warn
 
-# By the coarsest type that a model computes or stores in.
-_TOLERANCES = {"int4": 0.3, "int8": 0.1, "bf16": 5e-2, "fp16": 1e-2, "tf32": 1e-2}
-_DTYPE_PRECISIONS = {"bfloat16": "bf16", "float16": "fp16"}
-_FP32_TOLERANCE = 1e-4
+
+class _TestCase(ctypes.Structure):
+    _fields_ = (
+        ("method", ctypes.c_size_t),
+        ("inputs", ctypes.POINTER(_native.Tensor)),
+        ("input_count", ctypes.c_size_t),
+        ("outputs", ctypes.POINTER(_native.Tensor)),
+        ("output_count", ctypes.c_size_t),
+        ("tolerance", ctypes.c_double),
+    )
 
 
 def _on_host(array: Any, into: _native.Tensor) -> Any:
@@ -35,10 +41,6 @@ def _on_host(array: Any, into: _native.Tensor) -> Any:
     return _arrays.borrow(array, into, writable=False)
 
 
-def _settings_of(loaded: Loaded) -> LoadSettings:
-    return dataclasses.replace(loaded.native.settings, device=str(loaded.native.device))
-
-
 def _weights_of(source: Any) -> Mapping[str, Any]:
     if isinstance(source, Mapping):
         return source
@@ -48,30 +50,32 @@ def _weights_of(source: Any) -> Mapping[str, Any]:
     return dict(source.named_buffers()) | dict(stored)
 
 
-def refit(old: Loaded, source: Any, strict: bool, options: dict[str, Any]) -> Loaded:
-    weights = {name: value for name, value in _weights_of(source).items() if is_array(value)}
-    tensors = (_native.Tensor * len(weights))()
+def refit(
+    old: Loaded, source: Any, strict: bool, calibration: Any, options: dict[str, Any]
+) -> Loaded:
+    weights: dict[str, _native.Tensor] = {}
     held = []
-    for (name, value), tensor in zip(weights.items(), tensors, strict=True):
+    for name, value in _weights_of(source).items():
+        if not is_array(value):
+            continue
         try:
-            held.append(_on_host(value, tensor))
+            held.append(_on_host(value, weights.setdefault(name, _native.Tensor())))
         except (BadInputError, NotImplementedError, RuntimeError) as error:
             raise InvalidArgumentError(f"weight {name!r}: {error}") from None
-    names = (ctypes.c_char_p * len(weights))(*(str(name).encode() for name in weights))
     progress = Progress(options.pop("timeout", None))
+    options |= _options.cache(options.pop("cache", None))
     try:
         with Compiler(options, progress) as compiler:
-            compiler.add_refit(old.native, names, tensors, is_partial=not strict)
-            return Loaded(compiler.build(_settings_of(old)), old.known)
+            compiler.add_refit(old.native, weights, is_partial=not strict)
+            if calibration is not None:
+                _calibration.add_samples(compiler, calibration, list(old.methods), progress)
+            new = Loaded(compiler.build(old.native.settings_here()), old.known)
     finally:
         progress.clear()
-
-
-def _default_tolerance(loaded: Loaded, method: Method) -> float:
-    options = json.loads(loaded.native.asset("ingot.report") or b"{}").get("options", {})
-    used = [options.get("precision"), options.get("weights")]
-    used += [_DTYPE_PRECISIONS.get(info.dtype) for info in method.inputs + method.outputs]
-    return max(_TOLERANCES.get(str(name), _FP32_TOLERANCE) for name in used)
+    is_calibrated = calibration is not None or "calibration_file" in options
+    if not is_calibrated and old.native.asset("ingot.calibration") is not None:
+        warn("the new weights are quantised with the old ones' calibration: pass calibration=")
+    return new
 
 
 def _split(call: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -93,19 +97,23 @@ def _stored(leaves: list[Any], forms: dict[int, str], names: list[str]) -> list[
 def _in_dtype(array: Any, dtype: str) -> Any:
     """An FP32 reference serves a model that was given half-precision outputs."""
     if not _arrays.is_torch(array):
-        return array.astype(dtype) if _arrays.is_numpy(array) and dtype != "bfloat16" else array
-    import torch
-
-    return array.to(getattr(torch, dtype)) if array.is_floating_point() and "float" in dtype else array
+        is_rounded = _arrays.is_numpy(array) and array.dtype.kind == "f" and dtype.startswith("float")
+        return array.astype(dtype) if is_rounded else array
+    is_rounded = array.is_floating_point() and "float" in dtype
+    return array.detach().to(getattr(sys.modules["torch"], dtype) if is_rounded else array.dtype)
 
 
 def _answer(method: Method, reference: Callable[..., Any], call: Any) -> list[Any]:
     args, kwargs = copy.deepcopy(_split(call))  # the reference may write to them
+    torch = sys.modules.get("torch")
+    with torch.no_grad() if torch else contextlib.nullcontext():
+        result = reference(*args, **kwargs)
     leaves: list[Any] = []
-    method.results.flatten(reference(*args, **kwargs), "the reference's result", leaves)
+    method.results.flatten(result, "the reference's result", leaves)
     leaves = _stored(leaves, method.output_forms, [info.name for info in method.outputs])
     pairs = zip(leaves, method.outputs, strict=True)
-    return [copy.deepcopy(_in_dtype(x.detach() if _arrays.is_torch(x) else x, info.dtype)) for x, info in pairs]
+    # A result may be the reference's own state, which its next call changes.
+    return [copy.deepcopy(_in_dtype(leaf, info.dtype)) for leaf, info in pairs]
 
 
 def add_tests(
@@ -127,15 +135,17 @@ def add_tests(
         return tensors, len(tensors)
 
     cases = []
-    bound = _default_tolerance(old, method) if tolerance is None else tolerance
+    if tolerance is not None and not tolerance >= 0:
+        raise InvalidArgumentError(f"tolerance is 0 or more, got {tolerance!r}")
+    bound = -1 if tolerance is None else tolerance
     for call in calls:
         names = [info.name for info in method.inputs]
         inputs = copy.deepcopy(_stored(method.bind(*_split(call)), method.input_forms, names))
         outputs = _answer(method, reference, call)
-        cases.append(_native.TestCase(method.index, *described(inputs), *described(outputs), bound))
-    array = (_native.TestCase * len(cases))(*cases)
+        cases.append(_TestCase(method.index, *described(inputs), *described(outputs), bound))
+    array = (_TestCase * len(cases))(*cases)
 
     def create(*rest: Any) -> None:
         _native.library().model_add_tests(old.native.handle, array, len(array), replace, *rest)
 
-    return Loaded(NativeModel(_settings_of(old), create), old.known)
+    return Loaded(NativeModel(old.native.settings_here(), create), old.known)

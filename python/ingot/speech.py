@@ -109,7 +109,7 @@ class Stream:
         self._library.speech_create(
             models[0]._native.handle, ctypes.byref(options), ctypes.byref(self._handle)
         )
-        weakref.finalize(self, _release, self._handle, models).atexit = False
+        weakref.finalize(self, _release, self._handle, [m._native for m in models]).atexit = False
         self.rate: int = rate or self._library.speech_model_rate(self._handle)
 
     def push(self, samples: Any) -> Result:

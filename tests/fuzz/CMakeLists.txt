@@ -20,7 +20,8 @@ function(ingot_fuzz_target name)
   list(TRANSFORM with_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/src/)
   add_executable(fuzz_${name} ${name}.cpp)
   target_compile_options(fuzz_${name} PRIVATE -fno-rtti)
-  target_link_libraries(fuzz_${name} PRIVATE fuzz_support ingot_settings ingot_fmt ingot_schemas)
+  target_link_libraries(fuzz_${name} PRIVATE fuzz_support ingot_settings ingot_fmt ingot_schemas
+    ingot_json ingot_stb ingot_xxhash ingot_zlib ${INGOT_SYSTEM_LIBRARIES})
   target_link_options(fuzz_${name} PRIVATE LINKER:--gc-sections)
   if(INGOT_LIBFUZZER)
     list(TRANSFORM with_COMPONENTS PREPEND ingot_)
@@ -40,5 +41,17 @@ ingot_fuzz_target(sizes COMPONENTS ir
   SOURCES compiler/frontend/guard_code.cpp compiler/frontend/size_math.cpp
           compiler/frontend/symbols.cpp compiler/frontend/sympy.cpp compiler/frontend/source_names.cpp)
 ingot_fuzz_target(pt2 COMPONENTS ir frontend)
+ingot_fuzz_target(recipe COMPONENTS ir frontend SOURCES compiler/api/recipe_reader.cpp)
+ingot_fuzz_target(caches COMPONENTS format
+  SOURCES compiler/cache/disk_cache.cpp compiler/cache/tactic_log.cpp runtime/file.cpp
+          compiler/quantize/calibration_file.cpp compiler/frontend/json_text.cpp)
+file(GLOB tokenizer_parts RELATIVE ${PROJECT_SOURCE_DIR}/src
+  ${PROJECT_SOURCE_DIR}/src/tasks/text/tokenizer/*.cpp)
+ingot_fuzz_target(tokenizer
+  SOURCES tasks/text/tokenizer.cpp ${tokenizer_parts} tasks/common/json.cpp)
+target_link_libraries(fuzz_tokenizer PRIVATE ingot_pcre2 ingot_utf8proc)
+ingot_fuzz_target(media
+  SOURCES tasks/audio/byte_stream.cpp tasks/audio/pcm.cpp tasks/audio/reader.cpp
+          tasks/audio/sndfile.cpp tasks/vision/image.cpp tasks/vision/image_file.cpp)
 ingot_fuzz_target(file COMPONENTS format core cpu_run cpu_avx2 ir
   SOURCES compiler/plan/graph_reader.cpp runtime/lean/no_rebuild.cpp)

@@ -31,6 +31,7 @@ def build(folder: Path, target: str) -> None:
             "CMAKE_CXX_FLAGS": FLAGS,
             "INGOT_CUDA": "OFF",
             "INGOT_ONLY_ISA": "avx2",
+            "INGOT_PRECOMPILE": "ON",
             "INGOT_TESTS": "ON",
             "INGOT_LIBFUZZER": "ON",
         }
@@ -52,6 +53,7 @@ def run(folder: Path, target: str, seconds: int) -> bool:
         f"-artifact_prefix={findings}/",
         *("-fork=1", "-ignore_crashes=1", "-timeout=20", "-malloc_limit_mb=1000000000"),
     ]
+    began = sum(os.times()[2:4])
     log = folder / f"{target}.log"
     with log.open("w") as output:
         environment = os.environ | {"ASAN_OPTIONS": SANITIZER_OPTIONS}
@@ -60,7 +62,11 @@ def run(folder: Path, target: str, seconds: int) -> bool:
     if not counts:
         sys.exit(f"{target} did not run: see {log}")
     found = sorted(set(findings.iterdir()) - known)
-    print(f"{target}: {counts[-1][0]} executions, {counts[-1][1]} edges, {len(found)} findings")
+    executions, edges = counts[-1]
+    print(
+        f"{target}: {executions} executions in {sum(os.times()[2:4]) - began:.0f} s of CPU, "
+        f"{edges} edges, {len(found)} findings"
+    )
     print("".join(f"  {path}\n" for path in found), end="", flush=True)
     return not found
 

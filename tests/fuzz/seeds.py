@@ -3,7 +3,10 @@
 import functools
 import io
 import json
+import struct
+import wave
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -80,8 +83,58 @@ def _file() -> Iterator[bytes]:
     import ingot
 
     for program in _programs():
-        yield ingot.compile(program, device="cpu").to_bytes()
+        yield ingot.compile(program, device="cpu", refittable=False).to_bytes()
     yield from (path.read_bytes() for path in sorted(HERE.parent.glob("golden/*/*.ingot")))
+
+
+def _recipe() -> Iterator[bytes]:
+    import ingot
+
+    for program in _programs():
+        if "total" in program.state_dict:
+            asset = ingot.compile(program, device="cpu")._native.asset("ingot.refit")
+            yield zlib.decompress((asset or b"")[8:])
+
+
+def _tokenizer() -> Iterator[bytes]:
+    from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, processors
+    from tokenizers import normalizers as before
+    from tokenizers import pre_tokenizers as split
+
+    pieces = ["<unk>", "<s>", "a", "b", "ab", "▁", "▁ab", "Ġ", "1", "é", "<0xE2>", "<0x82>", "<0xAC>"]
+    vocabulary = {piece: index for index, piece in enumerate(pieces)}
+    marked = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1)]
+    words = split.Split(Regex(r"\p{L}+|\s+(?!\S)"), "isolated")
+    kinds = [
+        (before.NFC(), split.ByteLevel(), decoders.ByteLevel()),
+        (before.Lowercase(), split.Sequence([words, split.Digits(), split.ByteLevel(use_regex=False)]), decoders.ByteLevel()),
+        (before.Sequence([before.Strip(), before.NFKC()]), split.Metaspace(), decoders.Metaspace()),
+        (before.Sequence([before.Prepend("▁"), before.Replace(" ", "▁")]), None, decoders.Sequence(marked)),
+    ]
+    for index, parts in enumerate(kinds):
+        merges = [("a", "b"), ("▁", "ab")]
+        tokenizer = Tokenizer(models.BPE(vocabulary, merges, unk_token="<unk>", byte_fallback=index == 3))
+        tokenizer.normalizer, tokenizer.pre_tokenizer, tokenizer.decoder = parts
+        tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
+        tokenizer.add_tokens([AddedToken("<s>", lstrip=True, special=True), AddedToken("ba", single_word=True)])
+        yield f"{tokenizer.to_str()}\0\ufeffab ba <s>  Abé 11€\r\n".encode()
+
+
+def _caches() -> Iterator[bytes]:
+    yield b"00000000000000ff mma 128x128\n0123456789abcdef cublaslt 3\n1 x\n"
+    budget = {"max_error": 0.01, "error": 0.005, "raised": ["linear"]}
+    ranges = {"linear": {"low": [-1, 0.5], "high": [1e3, 2], "mean": [0, 1]}}
+    yield json.dumps({"ingot_calibration": 1, "budget": budget, "ranges": ranges}).encode()
+
+
+def _media() -> Iterator[bytes]:
+    for width, channels in (1, 1), (2, 2), (3, 1), (4, 3):
+        with wave.open(file := io.BytesIO(), "wb") as writer:
+            writer.setparams((channels, width, 16000, 0, "NONE", ""))
+            writer.writeframes(bytes(range(72)))
+        yield file.getvalue()
+    for order, mark in ("<", b"II"), (">", b"MM"):
+        yield mark + struct.pack(f"{order}HIHHHIHHI", 42, 8, 1, 0x112, 3, 1, 6, 0, 0)
 
 
 TARGETS: dict[str, Callable[[], Iterator[bytes]]] = {
@@ -89,6 +142,10 @@ TARGETS: dict[str, Callable[[], Iterator[bytes]]] = {
     "pt2": _pt2,
     "sizes": _sizes,
     "npy": _npy,
+    "tokenizer": _tokenizer,
+    "caches": _caches,
+    "recipe": _recipe,
+    "media": _media,
 }
 
 

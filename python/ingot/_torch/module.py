@@ -23,7 +23,7 @@ class Module(Model, torch.nn.Module):
             return torch.nn.Module.__call__(self, *args, **kwargs)
         if _is_dynamo_compiling():
             return self.forward(*args, **kwargs)
-        return self._run(self._default or self._methods.find(None), args, kwargs)
+        return self._loaded.call(None, args, kwargs)
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
         call: Any = Model.__call__

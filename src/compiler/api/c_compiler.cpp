@@ -1,82 +1,22 @@
 // The C interface of the compiler.
-#include <cstring>
-
 #include "compiler/api/compiler.h"
 #include "compiler/api/guarded.h"
+#include "compiler/api/host_tensors.h"
 #include "compiler/api/option_table.h"
 #include "runtime/c_api.h"
-#include "runtime/layout.h"
 
 struct ingot_compiler : ingot::Compiler {};
 
 namespace ingot {
 namespace {
 
-void check_tensor(const std::string& what, const ingot_tensor& tensor) {
-  if (tensor.device.kind != INGOT_CPU) {
-    raise(INGOT_INVALID_ARGUMENT, "{}: expected a tensor in host memory", what);
+NamedWeights borrow_weights(const char* const* names, const ingot_tensor* tensors, size_t count) {
+  NamedWeights weights;
+  for (size_t i = 0; i < count; ++i) {
+    if (names[i] == nullptr) raise(INGOT_INVALID_ARGUMENT, "weight {}: its name is NULL", i);
+    weights[names[i]] = borrow_weight(names[i], tensors[i]);
   }
-  bool is_sound = tensor.dtype >= 0 && tensor.dtype < kDTypeCount && tensor.rank >= 0 &&
-                  tensor.rank <= kMaxRank;
-  int64_t bytes = sizeof(double);
-  for (int axis = 0; is_sound && axis < tensor.rank; ++axis) {
-    is_sound =
-        tensor.shape[axis] >= 0 && !__builtin_mul_overflow(bytes, tensor.shape[axis], &bytes);
-  }
-  if (!is_sound || (tensor.data == nullptr && !is_empty(tensor))) {
-    raise(INGOT_INVALID_ARGUMENT, "{}: expected data, a known dtype and a sound shape", what);
-  }
-}
-
-bool is_row_major(const ingot_tensor& tensor) {
-  int64_t stride = 1;
-  for (int axis = tensor.rank; axis-- > 0; stride *= tensor.shape[axis]) {
-    if (tensor.shape[axis] > 1 && tensor.strides[axis] != stride) return false;
-  }
-  return true;
-}
-
-// Appends the elements of `tensor` from `axis` inwards, beginning at `from`.
-void gather(const ingot_tensor& tensor, int axis, const std::byte* from, std::byte*& to) {
-  const int width = size_of(static_cast<DType>(tensor.dtype));
-  if (axis == tensor.rank) {
-    std::memcpy(to, from, width);
-    to += width;
-    return;
-  }
-  for (int64_t index = 0; index < tensor.shape[axis]; ++index) {
-    gather(tensor, axis + 1, from + index * tensor.strides[axis] * width, to);
-  }
-}
-
-std::shared_ptr<Constant> dense_copy(const ingot_tensor& tensor) {
-  const auto dtype = static_cast<DType>(tensor.dtype);
-  auto constant = allocate_constant(dtype, {tensor.shape, tensor.shape + tensor.rank});
-  const auto* data = static_cast<const std::byte*>(tensor.data);
-  std::byte* next = constant->storage.get();
-  if (is_empty(tensor)) return constant;
-  if (is_row_major(tensor)) {
-    std::memcpy(next, data, constant->byte_count());
-  } else {
-    gather(tensor, 0, data, next);
-  }
-  return constant;
-}
-
-// Uses the caller's memory where it is dense and aligned.
-ConstantPtr to_constant(const char* name, const ingot_tensor& tensor) {
-  check_tensor(fmt::format("weight '{}'", name), tensor);
-  const auto dtype = static_cast<DType>(tensor.dtype);
-  Ints shape(tensor.shape, tensor.shape + tensor.rank);
-  auto* data = static_cast<std::byte*>(tensor.data);
-  const bool is_aligned = reinterpret_cast<uintptr_t>(data) % size_of(dtype) == 0;
-  if (!is_empty(tensor) && is_aligned && is_row_major(tensor)) {
-    const std::shared_ptr<std::byte> borrowed(data, [](std::byte*) {});
-    return std::make_shared<const Constant>(Constant{dtype, std::move(shape), borrowed, name});
-  }
-  const std::shared_ptr<Constant> constant = dense_copy(tensor);
-  constant->name = name;
-  return constant;
+  return weights;
 }
 
 }  // namespace
@@ -115,7 +55,12 @@ ingot_status ingot_compiler_add_asset(ingot_compiler* compiler, const char* name
 ingot_status ingot_compiler_add_pt2(ingot_compiler* compiler, const char* method,
                                     const char* path) {
   INGOT_REQUIRE(compiler != nullptr && method != nullptr && path != nullptr);
-  return guarded([&] { compiler->add_source(method, ingot::read_pt2(path)); }).to_c();
+  const auto add = [&] {
+    std::string json;
+    auto source = ingot::read_pt2(path, &json);
+    compiler->add_source(method, std::move(json), std::move(source));
+  };
+  return guarded(add).to_c();
 }
 
 ingot_status ingot_compiler_add_program(ingot_compiler* compiler, const char* method,
@@ -123,13 +68,21 @@ ingot_status ingot_compiler_add_program(ingot_compiler* compiler, const char* me
                                         const ingot_tensor* weights, size_t weight_count) {
   INGOT_REQUIRE(compiler != nullptr && method != nullptr && json != nullptr);
   INGOT_REQUIRE(weight_count == 0 || (weight_names != nullptr && weights != nullptr));
-  for (size_t i = 0; i < weight_count; ++i) INGOT_REQUIRE(weight_names[i] != nullptr);
   const auto add = [&] {
-    std::map<std::string, ingot::ConstantPtr> constants;
-    for (size_t i = 0; i < weight_count; ++i) {
-      constants[weight_names[i]] = ingot::to_constant(weight_names[i], weights[i]);
-    }
-    compiler->add_source(method, ingot::read_program_json(json, std::move(constants)));
+    auto constants = ingot::borrow_weights(weight_names, weights, weight_count);
+    compiler->add_source(method, json, ingot::read_program_json(json, std::move(constants)));
+  };
+  return guarded(add).to_c();
+}
+
+ingot_status ingot_compiler_add_refit(ingot_compiler* compiler, ingot_model* model,
+                                      const char* const* weight_names, const ingot_tensor* weights,
+                                      size_t weight_count, int32_t is_partial) {
+  INGOT_REQUIRE(compiler != nullptr && model != nullptr);
+  INGOT_REQUIRE(weight_count == 0 || (weight_names != nullptr && weights != nullptr));
+  const auto add = [&] {
+    compiler->add_refit(*ingot::from_c(model),
+                        ingot::borrow_weights(weight_names, weights, weight_count), is_partial != 0);
   };
   return guarded(add).to_c();
 }
@@ -158,7 +111,7 @@ ingot_status ingot_compiler_add_calibration(ingot_compiler* compiler, const char
   const auto add = [&] {
     std::vector<ingot::ConstantPtr> copies;
     for (size_t i = 0; i < input_count; ++i) {
-      ingot::check_tensor(fmt::format("calibration input {}", i), inputs[i]);
+      ingot::check_host_tensor(fmt::format("calibration input {}", i), inputs[i]);
       copies.push_back(ingot::dense_copy(inputs[i]));
     }
     compiler->add_calibration(method, std::move(copies));

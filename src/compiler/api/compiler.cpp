@@ -40,6 +40,8 @@ std::string precision_name(const CompileOptions& options) {
 void Compiler::set_option(const std::string& name, const std::string& value) {
   ingot::set_option(options_, name, value);
   options_set_.insert(name);
+  if (name == "refittable") is_refittable_ = value == "true";
+  if (find_option(name)->scope != OptionScope::kProcess) recipe_.options.emplace_back(name, value);
   conversion_.reset();
 }
 
@@ -55,10 +57,11 @@ void Compiler::add_asset(const std::string& name, std::string contents) {
   assets_[name] = std::move(contents);
 }
 
-void Compiler::add_source(const std::string& method, std::shared_ptr<SourceProgram> source) {
+void Compiler::add_source(const std::string& method, std::string json,
+                          std::shared_ptr<SourceProgram> source) {
   if (method.empty()) raise(INGOT_INVALID_ARGUMENT, "method: expected a name, got ''");
   if (has_method(stored_.program, method)) reject_twice(method);
-  sources_.push_back({method, std::move(source)});
+  recipe_.variants.push_back({method, std::move(json), std::move(source)});
   conversion_.reset();
 }
 
@@ -75,7 +78,7 @@ void Compiler::add_converter(const std::string& name, frontend::CustomConverter 
 
 void Compiler::check_new_method(const std::string& name) const {
   if (has_method(stored_.program, name)) reject_twice(name);
-  for (const SourceVariant& source : sources_) {
+  for (const RecipeVariant& source : recipe_.variants) {
     if (source.method == name) reject_twice(name);
   }
 }
@@ -98,24 +101,27 @@ void Compiler::add_ingot(const std::string& path) {
   stored_.assets.merge(contents.assets);
   stored_.report = merge_reports(stored_.report, contents.report);
   stored_options_ = options;
+  ++stored_file_count_;
   conversion_.reset();
 }
 
 void Compiler::set_input_range(const std::string& input, const Ints& min_shape,
                                const Ints& opt_shape, const Ints& max_shape) {
-  if (sources_.empty()) {
+  if (recipe_.variants.empty()) {
     raise(INGOT_INVALID_ARGUMENT,
           "input '{}': a range applies to the exported program added last, and there is none",
           input);
   }
   conversion_.reset();
-  ingot::set_input_range(*sources_.back().source, input, min_shape, opt_shape, max_shape);
+  RecipeVariant& last = recipe_.variants.back();
+  ingot::set_input_range(*last.source, input, min_shape, opt_shape, max_shape);
+  last.ranges.push_back({input, min_shape, opt_shape, max_shape});
 }
 
 void Compiler::add_calibration(const std::string& method, std::vector<ConstantPtr> inputs) {
-  const auto is_named = [&](const SourceVariant& source) { return source.method == method; };
+  const auto is_named = [&](const RecipeVariant& source) { return source.method == method; };
   if (!has_method(stored_.program, method) &&
-      std::none_of(sources_.begin(), sources_.end(), is_named)) {
+      std::none_of(recipe_.variants.begin(), recipe_.variants.end(), is_named)) {
     raise(INGOT_INVALID_ARGUMENT, "calibration: no method '{}' has been added", method);
   }
   edit_quantization(options_).samples.push_back({method, std::move(inputs)});
@@ -130,7 +136,7 @@ const std::string& Compiler::signature(const std::string& method) {
 }
 
 CompileOptions Compiler::start() const {
-  if (sources_.empty() && stored_.program.methods.empty()) {
+  if (recipe_.variants.empty() && stored_.program.methods.empty()) {
     raise(INGOT_INVALID_ARGUMENT, "there is nothing to compile: add a program first");
   }
   CompileOptions options = options_;
@@ -160,8 +166,11 @@ CompileOptions Compiler::start() const {
 
 const Conversion& Compiler::converted(const CompileOptions& options) {
   options.progress("convert", 0, 1);
-  if (!conversion_)
-    conversion_ = sources_.empty() ? Conversion() : convert(sources_, options, converters_);
+  if (conversion_) return *conversion_;
+  std::vector<SourceVariant> sources;
+  sources.reserve(recipe_.variants.size());
+  for (const RecipeVariant& each : recipe_.variants) sources.push_back({each.method, each.source});
+  conversion_ = sources.empty() ? Conversion() : convert(sources, options, converters_);
   return *conversion_;
 }
 
@@ -198,7 +207,7 @@ bool Compiler::keeps_stored_precision(const CompileOptions& options) const {
 
 FileContents Compiler::gather(CompileOptions options) {
   open_calibration_file(options);
-  FileContents contents = {{}, {}, assets_};
+  FileContents contents = {.assets = assets_, .keeps_tactics = is_refit_};
   converted(options);
   Conversion conversion = *std::exchange(conversion_, std::nullopt);
   contents.report = merge_reports(stored_.report, conversion.report);
@@ -219,6 +228,7 @@ FileContents Compiler::gather(CompileOptions options) {
     write_calibration_file(options, text);
   }
   contents.assets.insert(stored_.assets.begin(), stored_.assets.end());
+  add_recipe(contents);
   contents.report = merge_reports(
       contents.report,
       report_precision(contents.program, findings.calibration.get(), findings.warnings));

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "compiler/api/build.h"
-#include "compiler/frontend/frontend.h"
+#include "compiler/api/recipe.h"
 #include "ingot/compiler.h"
 
 namespace ingot {
@@ -18,7 +18,10 @@ class Compiler {
   void set_option(const std::string& name, const std::string& value);
   void set_progress(ingot_progress progress, void* user);
   void add_asset(const std::string& name, std::string contents);
-  void add_source(const std::string& method, std::shared_ptr<SourceProgram> source);
+  // `source` was read from `json`.
+  void add_source(const std::string& method, std::string json,
+                  std::shared_ptr<SourceProgram> source);
+  void add_refit(Model& model, const NamedWeights& weights, bool is_partial);
   void add_converter(const std::string& name, frontend::CustomConverter converter);
   void add_ingot(const std::string& path);
   void set_input_range(const std::string& input, const Ints& min_shape, const Ints& opt_shape,
@@ -37,6 +40,7 @@ class Compiler {
   const Conversion& converted(const CompileOptions& options);
   bool keeps_stored_precision(const CompileOptions& options) const;
   FileContents gather(CompileOptions options);
+  void add_recipe(FileContents& contents) const;
 
   CompileOptions options_;
   std::set<std::string> options_set_;
@@ -45,12 +49,15 @@ class Compiler {
   std::map<std::string, std::string> assets_;
 
   frontend::CustomConverters converters_;
-  std::vector<SourceVariant> sources_;
-  std::optional<Conversion> conversion_;  // of `sources_`, kept from `analyze` for a build
+  Recipe recipe_;                         // the exported programs, and the options that were set
+  std::optional<Conversion> conversion_;  // of those, kept from `analyze` for a build
+  bool is_refittable_ = true;
+  bool is_refit_ = false;
 
   // From .ingot files, and so optimised already.
   FileContents stored_;
   CompileOptions stored_options_;
+  int stored_file_count_ = 0;
 
   std::string analysis_;
 };

@@ -185,6 +185,15 @@ constexpr Option timeout(const char* help) {
       {"timeout", help, 0, 0}, OptionScope::kProcess, parse, show_field<&CompileOptions::timeout>};
 }
 
+// No stage of a build reads it: the Compiler does, as it is set.
+constexpr Option refittable(const char* help) {
+  const auto parse = [](const char* name, const std::string& text, CompileOptions& /*options*/) {
+    if (text != "true" && text != "false") reject(name, "true or false", text);
+  };
+  const auto show = [](const CompileOptions& /*options*/) { return Texts(); };
+  return {{"refittable", help, 1, 0}, OptionScope::kProcess, parse, show};
+}
+
 using enum OptionScope;
 using O = CompileOptions;
 using Q = Quantization;
@@ -229,6 +238,7 @@ constexpr Option kOptions[] = {
     timeout("Seconds after which the build fails; 0 for no limit"),
     flag<&O::driver_only>("driver_only", kEngines,
                           "Use no cuBLASLt or cuDNN, so that the file needs only the GPU's driver"),
+    refittable("Keep the exported graph in the file, so that it can take new weights; default: on"),
     flag<&O::cache>("cache", kProcess, "Reuse timings, kernels and engines from earlier builds"),
     text<&O::cache_folder>("cache_folder", kProcess,
                            "Where to keep them; default: ingot/ in the user's cache folder"),

@@ -7,7 +7,6 @@
 #include "base/float16.h"
 #include "compiler/api/recipe.h"
 #include "compiler/error.h"
-#include "format/metadata.h"
 #include "format/recipe_generated.h"
 
 namespace ingot {
@@ -20,14 +19,10 @@ void require(bool holds) {
   if (!holds) raise(INGOT_BAD_FILE, "the file is damaged: its recipe for refitting is unsound");
 }
 
-std::vector<uint8_t> unpack(const Model& model) {
+std::vector<uint8_t> unpack(std::string_view asset) {
   constexpr uint64_t kBestDeflateRatio = 1032;
-  size_t bytes = 0;
-  const auto* packed = static_cast<const Bytef*>(
-      ingot_model_asset(reinterpret_cast<const ingot_model*>(&model), kRecipeAsset, &bytes));
-  if (packed == nullptr) {
-    refuse("the model cannot be refitted: it was compiled with `refittable` off");
-  }
+  const size_t bytes = asset.size();
+  const auto* packed = reinterpret_cast<const Bytef*>(asset.data());
   uint64_t length = 0;
   require(bytes > sizeof length);
   std::memcpy(&length, packed, sizeof length);
@@ -115,22 +110,16 @@ ConstantPtr new_value(const stored::Weight& table, const NamedWeights& given) {
 }
 
 // Null if the file holds the weight only as something that was made from it.
-ConstantPtr old_value(const stored::Weight& table, Model& model) {
+ConstantPtr old_value(const stored::Weight& table, const FindStored& find_stored) {
   Constant value = type_of(table);
-  const auto sections = format::items(model.file().sections());
-  const auto section = std::find_if(sections.begin(), sections.end(), [&](const fb::Section& other) {
-    return other.checksum() == table.checksum() && other.bytes() == value.byte_count();
-  });
   if (table.is_zero() || !table.is_used()) {
     value.storage = allocate_constant(value.dtype, value.shape)->storage;
   } else if (table.contents() != nullptr) {
     require(table.contents()->size() == value.byte_count());
     value.storage = copy_constant(value.dtype, value.shape, table.contents()->data())->storage;
-  } else if (section != sections.end()) {
-    const std::byte* data = model.section(section - sections.begin()).data();
-    value.storage = {std::shared_ptr<Model>(model.share()), const_cast<std::byte*>(data)};
   } else {
-    return nullptr;
+    value.storage = find_stored(table.checksum(), value.byte_count());
+    if (value.storage == nullptr) return nullptr;
   }
   return std::make_shared<const Constant>(std::move(value));
 }
@@ -149,7 +138,7 @@ void refuse_unknown_names(const stored::Recipe& recipe, const NamedWeights& give
   raise(INGOT_INVALID_ARGUMENT, "the model uses no weights named {}", listed(unknown));
 }
 
-std::vector<ConstantPtr> choose_weights(const stored::Recipe& recipe, Model& model,
+std::vector<ConstantPtr> choose_weights(const stored::Recipe& recipe, const FindStored& find_stored,
                                         const NamedWeights& given, bool is_partial) {
   if (is_partial) refuse_unknown_names(recipe, given);
   std::vector<ConstantPtr> weights;
@@ -160,7 +149,7 @@ std::vector<ConstantPtr> choose_weights(const stored::Recipe& recipe, Model& mod
     if (weight != nullptr) continue;
     if (!is_partial && table->is_in_state_dict() && table->is_used()) {
       missing.push_back(type_of(*table).name);
-    } else if (weight = old_value(*table, model); weight == nullptr) {
+    } else if (weight = old_value(*table, find_stored); weight == nullptr) {
       lost.push_back(type_of(*table).name);
     }
   }
@@ -176,10 +165,10 @@ std::vector<ConstantPtr> choose_weights(const stored::Recipe& recipe, Model& mod
 
 }  // namespace
 
-Recipe read_recipe(Model& model, const NamedWeights& weights, bool is_partial) {
-  const std::vector<uint8_t> plain = unpack(model);
+Recipe read_recipe(std::string_view asset, const FindStored& find_stored, const NamedWeights& weights, bool is_partial) {
+  const std::vector<uint8_t> plain = unpack(asset);
   const stored::Recipe& table = *stored::GetRecipe(plain.data());
-  const std::vector<ConstantPtr> chosen = choose_weights(table, model, weights, is_partial);
+  const std::vector<ConstantPtr> chosen = choose_weights(table, find_stored, weights, is_partial);
 
   Recipe recipe;
   for (const stored::Variant* variant : *table.variants()) {

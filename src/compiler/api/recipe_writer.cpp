@@ -7,6 +7,7 @@
 #include "compiler/api/recipe.h"
 #include "compiler/error.h"
 #include "compiler/frontend/program_json.h"
+#include "format/container.h"
 #include "format/recipe_generated.h"
 
 namespace ingot {
