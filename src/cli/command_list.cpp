@@ -7,6 +7,9 @@ std::unique_ptr<Command> make_run();
 std::unique_ptr<Command> make_bench();
 std::unique_ptr<Command> make_profile();
 std::unique_ptr<Command> make_inspect();
+std::unique_ptr<Command> make_add_test();
+std::unique_ptr<Command> make_check();
+std::unique_ptr<Command> make_triton_repo();
 std::unique_ptr<Command> make_generate();
 std::unique_ptr<Command> make_transcribe();
 std::unique_ptr<Command> make_vad();
@@ -20,6 +23,9 @@ const std::vector<CommandEntry>& command_list() {
       {"profile", "Time each step", make_profile},
       {"inspect", "Say what a file holds", make_inspect},
       {"verify", "Compare a file with eager PyTorch, layer by layer", nullptr},
+      {"add-test", "Store a call and its right answer in a file", make_add_test},
+      {"check", "Say whether a file is fit to roll out on this host", make_check},
+      {"triton-repo", "Add a file to a repository of Triton Inference Server", make_triton_repo},
       {"export", "Turn a Hugging Face model into a file for the runners", nullptr},
       {"generate", "Continue a prompt, or chat, with a language model", make_generate},
       {"transcribe", "Turn speech into text or subtitles", make_transcribe},

@@ -45,7 +45,7 @@ ingot_fuzz_target(recipe COMPONENTS ir frontend SOURCES compiler/api/recipe_read
 ingot_fuzz_target(caches COMPONENTS format
   SOURCES compiler/cache/disk_cache.cpp compiler/cache/tactic_log.cpp runtime/file.cpp
           compiler/quantize/calibration_file.cpp compiler/frontend/json_text.cpp)
-file(GLOB tokenizer_parts RELATIVE ${PROJECT_SOURCE_DIR}/src
+file(GLOB tokenizer_parts CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src
   ${PROJECT_SOURCE_DIR}/src/tasks/text/tokenizer/*.cpp)
 ingot_fuzz_target(tokenizer
   SOURCES tasks/text/tokenizer.cpp ${tokenizer_parts} tasks/common/json.cpp)

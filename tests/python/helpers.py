@@ -2,12 +2,28 @@
 
 import copy
 import math
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import ingot
 import pytest
 import torch
+from ingot import _native
 from torch import nn
 from torch.utils._pytree import tree_leaves, tree_map_only
+
+_BUILT = Path(_native.library().path).parents[1] / "bin/ingot"
+PROGRAM = _BUILT if _BUILT.exists() else Path(sys.executable).with_name("ingot")
+
+
+def run_program(*words, status=0, **options):
+    """Runs `ingot`, which must exit with `status` unless that is None."""
+    options |= {"env": os.environ | {"INGOT_PYTHON": sys.executable}, "timeout": 300}
+    finished = subprocess.run([PROGRAM, *map(str, words)], capture_output=True, text=True, **options)
+    assert status in (None, finished.returncode), finished.stdout + finished.stderr
+    return finished
 
 
 class Fn(nn.Module):

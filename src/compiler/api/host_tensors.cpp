@@ -64,7 +64,7 @@ std::shared_ptr<Constant> dense_copy(const ingot_tensor& tensor) {
 ConstantPtr borrow_weight(const char* name, const ingot_tensor& tensor) {
   check_host_tensor(fmt::format("weight '{}'", name), tensor);
   const auto dtype = static_cast<DType>(tensor.dtype);
-  Ints shape(tensor.shape, tensor.shape + tensor.rank);
+  std::vector<int64_t> shape(tensor.shape, tensor.shape + tensor.rank);
   auto* data = static_cast<std::byte*>(tensor.data);
   const bool is_aligned = reinterpret_cast<uintptr_t>(data) % size_of(dtype) == 0;
   if (!is_empty(tensor) && is_aligned && is_row_major(tensor)) {

@@ -3,6 +3,7 @@
 
 #include "compiler/api/compiler.h"
 #include "compiler/api/option_table.h"
+#include "compiler/api/report.h"
 #include "compiler/error.h"
 #include "compiler/quantize/quantization.h"
 #include "format/metadata.h"

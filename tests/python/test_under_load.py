@@ -1,0 +1,206 @@
+"""A model behind a service: threads, swaps, memory over time, and a session's limits."""
+
+import gc
+import multiprocessing
+import os
+import random
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+
+import ingot
+import numpy as np
+import pytest
+import torch
+from helpers import Fn, dynamic, error
+from torch import nn
+
+MOST_TOKENS = 300  # more shapes than a session keeps prepared calls for
+
+
+def net(seed):
+    torch.manual_seed(seed)
+    layers = [nn.Embedding(50, 32), nn.Linear(32, 64), nn.GELU(), nn.LayerNorm(64)]
+    return nn.Sequential(*layers, nn.Linear(64, 8), nn.Softmax(0)).requires_grad_(False)
+
+
+def tokens(count):
+    return np.arange(count) * 7 % 50
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    lengths = dynamic((1,), (16,), (MOST_TOKENS,), dtype=torch.int64)
+    paths = [tmp_path_factory.mktemp("models") / "model.ingot" for _ in range(2)]
+    model = ingot.compile(net(0), (lengths,), threads=2)
+    model.save(paths[0])
+    model.refit(net(1)).save(paths[1])
+    return paths
+
+
+def footprint():
+    """Resident bytes, and counts of mappings, open files and threads."""
+    gc.collect()
+    resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+    maps = Path("/proc/self/maps").read_text().count(".ingot")
+    return resident, (maps, len(os.listdir("/proc/self/fd")), len(os.listdir("/proc/self/task")))
+
+
+def test_threads_give_one_threads_bits(files):
+    model = ingot.load(files[0])
+    expected = {count: model(tokens(count)) for count in (1, 17, 64, MOST_TOKENS)}
+    assert error(expected[17], net(0)(torch.from_numpy(tokens(17)))) < 1e-5
+
+    def work(thread):
+        call = model.session() if thread % 2 else model
+        counts = random.Random(thread).choices(list(expected), k=100)
+        return all(np.array_equal(call(tokens(count)), expected[count]) for count in counts)
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(work, range(8)))
+
+
+def test_python_runs_during_a_call():
+    """The call writes 1 and then 2 to its input, and Python can see the 1 only without the GIL."""
+
+    def slow(flag, x):
+        flag.add_(1)
+        for _ in range(4):
+            x = (x @ x + flag).tanh()
+        flag.add_(x.sum() * 0 + 1)
+        return x
+
+    model = ingot.compile(Fn(slow), (torch.zeros(1), torch.ones(384, 384)), threads=1)
+    x, was_inside = np.ones((384, 384), np.float32), False
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(50):
+            flag = np.zeros(1, np.float32)
+            call = pool.submit(model, flag, x)
+            while not (call.done() or was_inside):
+                was_inside = flag[0] == 1
+            call.result()
+    assert was_inside
+
+
+def test_changing_shapes_do_not_grow_memory(files, full):
+    session, choices = ingot.load(files[0], threads=1).session(), random.Random(0)
+    inputs = [tokens(count + 1) for count in range(MOST_TOKENS)]
+
+    def call(count):
+        for _ in range(count):
+            session(choices.choice(inputs))
+        return footprint()[0], session.stats
+
+    session(inputs[-1])
+    settled, stats = call(2000)
+    resident, later_stats = call(100_000 if full else 4000)
+    print(f"grew by {resident - settled} bytes")
+    assert later_stats == stats
+    assert resident - settled < 1 << 20
+
+
+def test_loading_and_unloading_do_not_grow_memory(files, full):
+    def cycle(count):
+        for _ in range(count):
+            ingot.load(files[0])(tokens(MOST_TOKENS))
+        return footprint()
+
+    settled, counts = cycle(50)
+    resident, later_counts = cycle(1000 if full else 200)
+    print(f"grew by {resident - settled} bytes")
+    assert later_counts == counts
+    assert resident - settled < 1 << 20
+
+
+def test_a_swap_fails_no_call(files, device):
+    x, model = tokens(33), ingot.load(files[0], device=device)
+    answers = [ingot.load(path, device=device)(x).tobytes() for path in files]
+    is_done, seen = threading.Event(), []
+
+    def work():
+        while not is_done.is_set():
+            seen.append(answers.index(model(x).tobytes()))
+
+    earlier = model.session()
+    with ThreadPoolExecutor(4) as pool:
+        workers = [pool.submit(work) for _ in range(4)]
+        try:
+            for turn in range(1, 20):
+                model.swap(files[turn % 2] if turn % 3 else files[turn % 2].read_bytes())
+                assert model(x).tobytes() == answers[turn % 2]
+                count = len(seen)
+                while len(seen) < count + 8 and not any(worker.done() for worker in workers):
+                    time.sleep(0.001)
+        finally:
+            is_done.set()
+    assert [worker.result() for worker in workers] == [None] * 4
+    assert set(seen) == {0, 1}
+    assert earlier(x).tobytes() == answers[0]
+
+
+def test_a_swap_that_fails_changes_nothing(files):
+    model = ingot.load(files[0])
+    expected = model(tokens(5))
+    with pytest.raises(ingot.BadFileError):
+        model.swap(files[1].read_bytes()[:-9])
+    with pytest.raises(ingot.InvalidArgumentError, match=r"int64 of rank 1.*float32 of rank 2"):
+        model.swap(ingot.compile(torch.exp, (torch.ones(2, 2),)))
+    assert np.array_equal(model(tokens(5)), expected)
+
+
+def test_a_warm_session_allocates_nothing(files):
+    model = ingot.load(files[0])
+    cold, warm = model.session(), model.session()
+    warm.warmup([(1,), tokens(40), (MOST_TOKENS,)])
+    reserved = warm.stats["session_bytes"]
+    for count in 1, 40, 41, MOST_TOKENS:
+        assert np.array_equal(warm(tokens(count)), cold(tokens(count)))
+    assert cold.stats["allocations"] > 0
+    assert (warm.stats["allocations"], warm.stats["session_bytes"]) == (0, reserved)
+    warm(tokens(20)[::2])
+    assert warm.stats["hidden_copies"] == 1
+    with pytest.raises(ingot.BadInputError, match=str(MOST_TOKENS)):
+        model.warmup((MOST_TOKENS + 1,), sessions=2)
+
+
+def test_warming_up_leaves_state_and_inputs_alone(device):
+    class Sum(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.zeros(3))
+
+        def forward(self, x):
+            return self.total.add_(x.add_(1)) * 1
+
+    model, x = ingot.compile(Sum().to(device), (torch.ones(3, device=device),)), torch.ones(3, device=device)
+    model(x.clone())
+    model.warmup([x, None])
+    assert x.tolist() == [1] * 3
+    assert model(x).tolist() == [4] * 3
+
+
+def test_memory_is_predicted_and_limited(device):
+    def ranks(x):
+        return (x[:, None] * x[None]).cumsum(0).amax(1)
+
+    model = ingot.compile(ranks, (dynamic((2,), (64,), (4096,)),), device=device)
+    x = torch.rand(1024, device=device)
+    predicted, session = model.predict_memory(x.shape)["arena_bytes"], model.session()
+    session(x)
+    assert 4 << 20 <= predicted <= session.stats["session_bytes"] <= predicted + (1 << 20)
+
+    limit = 2 << 20
+    for limited in model.session(memory_limit=limit), ingot.load(model.to_bytes(), memory_limit=limit):
+        with pytest.raises(ingot.OutOfMemoryError, match=str(limit)):
+            limited(x)
+        assert error(limited(x[:64]), ranks(x[:64])) < 1e-5
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_other_processes_take_a_pickled_model(files, start):
+    model, inputs = ingot.load(files[0]), [tokens(count) for count in (3, MOST_TOKENS)]
+    expected = [*map(model, inputs)]
+    with ProcessPoolExecutor(1, multiprocessing.get_context(start)) as pool:
+        assert all(map(np.array_equal, pool.map(model, inputs, timeout=300), expected))
