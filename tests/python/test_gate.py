@@ -10,6 +10,7 @@ import torch
 from helpers import Fn, dynamic, run_program
 from torch import nn
 
+pytestmark = pytest.mark.filterwarnings("ignore:the compiled model will need PyTorch")
 CHECKS = ["engine", "outputs", "memory", "latency", "concurrency"]
 
 

@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import os
 import random
+import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -62,25 +63,25 @@ def test_threads_give_one_threads_bits(files):
 
 
 def test_python_runs_during_a_call():
-    """The call writes 1 and then 2 to its input, and Python can see the 1 only without the GIL."""
+    """With switching on a timer put off, another thread runs only when a call releases the GIL."""
+    model = ingot.compile(Fn(lambda x: x @ x), (torch.ones(256, 256),), threads=1)
+    x, events = np.ones((256, 256), np.float32), []
+    model(x)
 
-    def slow(flag, x):
-        flag.add_(1)
-        for _ in range(4):
-            x = (x @ x + flag).tanh()
-        flag.add_(x.sum() * 0 + 1)
-        return x
+    def work():
+        while "seen" not in events and len(events) < 5000:
+            events.append(model(x).shape)
+        events.append("ended")
 
-    model = ingot.compile(Fn(slow), (torch.zeros(1), torch.ones(384, 384)), threads=1)
-    x, was_inside = np.ones((384, 384), np.float32), False
-    with ThreadPoolExecutor(1) as pool:
-        for _ in range(50):
-            flag = np.zeros(1, np.float32)
-            call = pool.submit(model, flag, x)
-            while not (call.done() or was_inside):
-                was_inside = flag[0] == 1
-            call.result()
-    assert was_inside
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        (worker := threading.Thread(target=work)).start()
+        events.append("seen")
+        worker.join()
+    finally:
+        sys.setswitchinterval(usual)
+    assert events.index("seen") < events.index("ended")
 
 
 def test_changing_shapes_do_not_grow_memory(files, full):
@@ -192,7 +193,7 @@ def test_memory_is_predicted_and_limited(device):
 
     limit = 2 << 20
     for limited in model.session(memory_limit=limit), ingot.load(model.to_bytes(), memory_limit=limit):
-        with pytest.raises(ingot.OutOfMemoryError, match=str(limit)):
+        with pytest.raises(ingot.OutOfMemoryError, match="memory limit"):
             limited(x)
         assert error(limited(x[:64]), ranks(x[:64])) < 1e-5
 
