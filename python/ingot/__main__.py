@@ -34,6 +34,12 @@ def _parser() -> argparse.ArgumentParser:
         metavar="[NAME=]SHAPE[@DTYPE]",
         help="each input in order, as 1x3x224x224 or as MIN:OPT:MAX",
     )
+    command.add_argument(
+        "--calibration",
+        action="append",
+        metavar="FILE[,FILE...]",
+        help="a batch of typical inputs, an .npy file for each",
+    )
     command.add_argument("--metadata", metavar="FILE", help="a JSON object of assets by name")
     _add_compile_options(command)
 
@@ -145,6 +151,9 @@ def _compile(arguments: argparse.Namespace) -> int:
     options = _compile_options(arguments)
     metadata = _read(arguments.metadata, json.load) if arguments.metadata else None
     inputs = [*map(_declared_input, arguments.input)] or None
+    if arguments.calibration:
+        calls = (call.split(",") for call in arguments.calibration)
+        options["calibration"] = ([_read(path, np.load) for path in call] for call in calls)
     model = ingot.compile(_source(arguments.source), inputs, metadata=metadata, **options)
     model.save(arguments.output)
     print(model.report)

@@ -8,6 +8,7 @@
 #include "cli/files.h"
 #include "cli/inspect.h"
 #include "cli/metadata.h"
+#include "cli/npy.h"
 #include "cli/text.h"
 #include "ingot/compiler.hpp"
 
@@ -20,6 +21,7 @@ struct CompileArguments {
   Strings sources;  // each a path, or METHOD=PATH
   std::string output;
   Strings ranges;
+  Strings calibration;  // each a call: FILE[,FILE...], perhaps after METHOD=
   std::string metadata;
   std::vector<std::pair<std::string, std::string>> options;
 };
@@ -94,6 +96,19 @@ void set_range(Compiler& compiler, const std::string& text) {
   compiler.set_input_range(range.name, shapes.front(), shapes[shapes.size() / 2], shapes.back());
 }
 
+void add_calibration(Compiler& compiler, const std::string& text) {
+  const auto [method, paths] = split_name(text);
+  std::vector<Tensor> inputs;
+  for (const std::string_view path : split(paths, ',')) {
+    const InputFile file{std::string(path)};
+    if (!is_npy(file.contents())) {
+      stop(INGOT_BAD_FILE, "--calibration: expected an .npy file for each input, got '{}'", path);
+    }
+    inputs.push_back(read_npy(file.contents()));
+  }
+  compiler.add_calibration(inputs, method.empty() ? "forward" : method);
+}
+
 void build(const CompileArguments& arguments, const std::string& output) {
   Compiler compiler;
   for (const auto& [name, value] : arguments.options) compiler.set(name, value);
@@ -112,6 +127,7 @@ void build(const CompileArguments& arguments, const std::string& output) {
     }
   }
   for (const std::string& range : arguments.ranges) set_range(compiler, range);
+  for (const std::string& call : arguments.calibration) add_calibration(compiler, call);
 
   ProgressLine line;
   catch_interruptions();
@@ -170,6 +186,8 @@ class CompileCommand : public Command {
         {"-o,--output", &given_.output, "Default: beside the source", "FILE"},
         {"--input", &given_.ranges, "An input's range, with shapes as 1x3x224x224",
          "NAME=MIN:OPT:MAX"},
+        {"--calibration", &given_.calibration, "A batch of typical inputs, an .npy file for each",
+         "[METHOD=]FILE[,FILE...]"},
         {"--metadata", &given_.metadata, "A JSON object of assets by name", "FILE"},
     };
     for (size_t index = 0; const ingot_option_info* info = ingot_compiler_option(index); ++index) {

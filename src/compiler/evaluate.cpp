@@ -1,6 +1,7 @@
 #include "compiler/evaluate.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "compiler/api/backends.h"
 #include "compiler/error.h"
@@ -68,6 +69,18 @@ class Transfers {
 std::shared_ptr<Constant> allocate_like(const ingot_tensor& tensor) {
   return allocate_constant(static_cast<DType>(tensor.dtype),
                            {tensor.shape, tensor.shape + tensor.rank});
+}
+
+void append_with_operands(const Node& node, Graph& graph,
+                          std::unordered_map<const Node*, const Node*>& copies) {
+  if (copies.contains(&node)) return;
+  auto copy = std::make_shared<Node>(node);
+  for (Value& input : copy->inputs) {
+    append_with_operands(*input.node, graph, copies);
+    input.node = copies.at(input.node);
+  }
+  copies[&node] = copy.get();
+  graph.nodes.push_back(std::move(copy));
 }
 
 }  // namespace
@@ -155,6 +168,15 @@ std::vector<ConstantPtr> Evaluator::run(size_t method, const std::vector<Constan
 std::vector<ConstantPtr> evaluate(const Graph& graph, const std::vector<ConstantPtr>& inputs,
                                   const CompileOptions& options) {
   return Evaluator(Program{{Method{"evaluate", {graph}}}}, options).run(0, inputs);
+}
+
+ConstantPtr compute(Value value, const CompileOptions& options) {
+  if (value.op() == Op::kConstant) return value.node->get(attr::kValue);
+  Graph graph;
+  std::unordered_map<const Node*, const Node*> copies;
+  append_with_operands(*value.node, graph, copies);
+  graph.outputs.push_back({"weight", {copies.at(value.node), value.index}});
+  return evaluate(graph, {}, {.threads = options.threads}).front();
 }
 
 }  // namespace ingot

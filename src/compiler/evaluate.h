@@ -31,4 +31,7 @@ class Evaluator {
 std::vector<ConstantPtr> evaluate(const Graph& graph, const std::vector<ConstantPtr>& inputs = {},
                                   const CompileOptions& options = {});
 
+// The elements of an expression of constants.
+ConstantPtr compute(Value value, const CompileOptions& options);
+
 }  // namespace ingot

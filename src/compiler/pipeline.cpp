@@ -192,7 +192,7 @@ Program optimize(Program program, const CompileOptions& options, Findings& findi
   pipeline.finish("fold_scales");
 
   pipeline.transform(constants_first);
-  pipeline.apply(merge_siblings());
+  pipeline.apply(merge_siblings(plan.precisions()));
   pipeline.finish("merge_siblings");
 
   set_precision(pipeline, plan, options, findings);

@@ -1,7 +1,9 @@
 // The new weights and biases are left as expressions, for constant folding to compute. Those of a
 // half type are worked out in float32 and rounded once.
+#include <algorithm>
 #include <cmath>
 
+#include "compiler/evaluate.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/patterns.h"
 
@@ -13,6 +15,8 @@ using enum ScalarFn;
 constexpr int kMaxDepth = 8;
 // A lone number costs an epilogue nothing, so it is moved only if half weights would not suffer.
 constexpr double kMaxScalarFactor = 32;
+// Smaller scales would take ordinary weights below float16's normal numbers.
+constexpr double kSmallestScale = 0x1p-10;
 
 // A constant in float32 or wider, without the roundings that led to it.
 Value precise(Builder& b, Value value, int depth = 0) {
@@ -89,6 +93,15 @@ Value scaled(Rewriter& b, Value value, Value scale, int axis, int depth = 0) {
   return x ? reapply(b, node, x) : Value{};
 }
 
+bool is_too_small(Value scale) {
+  const ConstantPtr numbers = compute(scale, {.threads = 1});
+  double peak = 0;
+  for (int64_t i = 0; i < numbers->element_count(); ++i) {
+    peak = std::max(peak, std::abs(numbers->element(i)));
+  }
+  return peak > 0 && peak < kSmallestScale;
+}
+
 Value scaled_by(Rewriter& b, Value x, Value factor, bool divides) {
   if (!is_constant_operand(b, factor)) return {};
   int axis = -1;
@@ -100,7 +113,8 @@ Value scaled_by(Rewriter& b, Value x, Value factor, bool divides) {
   }
   Value scale = precise(b, b.reshape(compact(b, factor), {axis < 0 ? 1 : factor.size(axis)}));
   if (divides) scale = b.apply(kDiv, {b.scalar(1, scale.dtype()), scale});
-  return scaled(b, x, scale, axis);
+  const Value folded = scaled(b, x, scale, axis);
+  return folded && (literal_value(factor) || !is_too_small(scale)) ? folded : Value{};
 }
 
 Value scale_into_weights(Rewriter& b, const Node& node) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "compiler/passes/node_precisions.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/patterns.h"
 
@@ -138,7 +139,7 @@ Value merged_layer(Rewriter& b, Value input, const std::vector<Sibling>& sibling
 }
 
 // Called on the first of a family, whose other members and their activations are yet to come.
-void merge_family(Rewriter& b, const Node& node, Merged& merged) {
+void merge_family(Rewriter& b, const Node& node, const NodePrecisions& precisions, Merged& merged) {
   const Node& original = b.original();
   const std::optional<Sibling> first = as_sibling(b, original);
   if (!first || b.is_constant(node.inputs[0])) return;
@@ -147,6 +148,7 @@ void merge_family(Rewriter& b, const Node& node, Merged& merged) {
   for (const Use& use : uses.of(original.inputs[0])) {
     const bool is_to_come = uses.position(*use.node) > uses.position(original);
     if (use.operand != 0 || !is_to_come || merged.layers.contains(use.node)) continue;
+    if (precisions.pinned(*use.node) != precisions.pinned(original)) continue;
     const std::optional<Sibling> other = as_sibling(b, *use.node);
     if (other && are_alike(*first, *other)) siblings.push_back(*other);
   }
@@ -162,17 +164,18 @@ void merge_family(Rewriter& b, const Node& node, Merged& merged) {
   }
 }
 
-Value merge(Rewriter& b, const Node& node) {
+Value merge(Rewriter& b, const Node& node, const NodePrecisions& precisions) {
   auto& merged = b.notes<Merged>();
-  if (!merged.layers.contains(&b.original())) merge_family(b, node, merged);
+  if (!merged.layers.contains(&b.original())) merge_family(b, node, precisions, merged);
   const auto slice = merged.slices.find(b.original().result());
   return slice != merged.slices.end() ? slice->second : Value{};
 }
 
 }  // namespace
 
-Rewrites merge_siblings() {
-  return {{"merge siblings", merge}};
+Rewrites merge_siblings(const NodePrecisions& precisions) {
+  return {{"merge siblings",
+           [&precisions](Rewriter& b, const Node& node) { return merge(b, node, precisions); }}};
 }
 
 Graph constants_first(Graph graph) {

@@ -8,6 +8,8 @@
 
 namespace ingot {
 
+class NodePrecisions;
+
 using Rewrites = std::vector<Rewrite>;
 
 // Leaves each map with one function, which is the form that the other passes recognise.
@@ -33,12 +35,9 @@ Rewrites fold_scales();
 // Moves a norm's weight and bias into the layers after it.
 Rewrites fold_norm_affine();
 // One layer and slices of it, in place of several on one input. Run `constants_first` before it.
-Rewrites merge_siblings();
+// Layers that are pinned differently stay apart. `precisions` outlives the rewrites.
+Rewrites merge_siblings(const NodePrecisions& precisions);
 Graph constants_first(Graph graph);
-
-// Each keeps the dtypes of inputs, outputs and state.
-Rewrites widen_to_float32(DType half);
-Rewrites narrow_float32(DType half);
 
 enum class Folding : uint8_t { kScalars, kAll };
 // Computes now what does not depend on the inputs, once for all the graphs that need it.

@@ -24,6 +24,18 @@ void check_channels(const Site& site, const ActivationRange& range) {
         channels, range.low.size() > 1 ? range.low.size() : range.mean.size());
 }
 
+// Layers with one input are calibrated as one where they are merged, but need not be in this build.
+void share_ranges(const std::vector<Site>& sites, Calibration& calibration) {
+  std::unordered_map<Value, const ActivationRange*> by_value;
+  for (const Site& site : sites) {
+    if (const auto found = calibration.ranges.find(site.name); found != calibration.ranges.end()) {
+      by_value.emplace(site.value, &found->second);
+    } else if (const auto shared = by_value.find(site.value); shared != by_value.end()) {
+      calibration.ranges[site.name] = *shared->second;
+    }
+  }
+}
+
 std::string some_of(const std::set<std::string>& names) {
   const std::string others = fmt::format(" and {} more", names.size() - 1);
   return *names.begin() + (names.size() > 1 ? others : "");
@@ -70,6 +82,7 @@ void PrecisionPlan::measure(const Program& program, const Lowering& lower,
     // A graph that came quantised has its scales, and its author chose what is left in float.
     if (!settings.calibration && has_integer_products(program)) sites_.clear();
     take_earlier_calibration();
+    share_ranges(sites_, calibration_);
   } else if (!sites_.empty()) {
     calibration_.ranges = calibrate(program, sites_, samples, *options_);
   }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 
 #include "compiler/passes/patterns.h"
 
@@ -126,7 +125,7 @@ const std::optional<GroupedWeight>& WeightQuantizer::rounded(const Request& requ
   int group_size = bits == 4 ? options_->weight_group_size : kInt8Group;
   while (weight->shape[1] % group_size != 0) group_size -= kSmallestGroup;
   std::vector<float> importance;
-  if (bits == 4 && gains && weights_.identify(gains) && !std::getenv("NOIMP")) {
+  if (bits == 4 && gains && weights_.identify(gains)) {
     importance = importance_of(*compute(gains, *options_));
   }
   return rounded_[request] =

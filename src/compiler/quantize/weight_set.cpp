@@ -1,25 +1,12 @@
 #include "compiler/quantize/weight_set.h"
 
 #include "base/float16.h"
-#include "compiler/evaluate.h"
 #include "compiler/passes/rewriter.h"
 
 namespace ingot {
 namespace {
 
 constexpr int kMaxDepth = 64;  // of a weight's expression
-
-void append_with_operands(const Node& node, Graph& graph,
-                          std::unordered_map<const Node*, const Node*>& copies) {
-  if (copies.contains(&node)) return;
-  auto copy = std::make_shared<Node>(node);
-  for (Value& input : copy->inputs) {
-    append_with_operands(*input.node, graph, copies);
-    input.node = copies.at(input.node);
-  }
-  copies[&node] = copy.get();
-  graph.nodes.push_back(std::move(copy));
-}
 
 template <typename Convert>
 void read_halves(const std::byte* data, std::span<float> elements, Convert convert) {
@@ -48,15 +35,6 @@ const Node* WeightSet::intern(const Node& node, Seen& seen, int depth) {
   const auto [entry, is_new] = unique_.insert(copy.get());
   if (is_new) nodes_.push_back(std::move(copy));
   return seen[&node] = *entry;
-}
-
-ConstantPtr compute(Value value, const CompileOptions& options) {
-  if (value.op() == Op::kConstant) return value.node->get(attr::kValue);
-  Graph graph;
-  std::unordered_map<const Node*, const Node*> copies;
-  append_with_operands(*value.node, graph, copies);
-  graph.outputs.push_back({"weight", {copies.at(value.node), value.index}});
-  return evaluate(graph, {}, {.threads = options.threads}).front();
 }
 
 void read_row(const Constant& constant, int64_t row, std::span<float> elements) {

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "compiler/options.h"
+#include "compiler/evaluate.h"
 #include "compiler/passes/node_set.h"
 
 namespace ingot {
@@ -24,9 +24,6 @@ class WeightSet {
   std::vector<NodePtr> nodes_;
   NodeSet unique_;
 };
-
-// The elements of an expression of constants.
-ConstantPtr compute(Value value, const CompileOptions& options);
 
 // The elements under one index of the first axis.
 void read_row(const Constant& constant, int64_t row, std::span<float> elements);
