@@ -26,7 +26,6 @@ void keep_best(std::vector<Estimate<Config>>& estimates, const TacticContext& co
   std::stable_sort(estimates.begin(), estimates.end(),
                    [](const auto& a, const auto& b) { return a.seconds < b.seconds; });
   const size_t most = context.options->optimization_level < 5 ? 24 : 48;
-  if (getenv("X_MOST") && estimates.size() > size_t(atoi(getenv("X_MOST")))) estimates.resize(atoi(getenv("X_MOST"))); // EXPERIMENT
   if (estimates.size() > most) estimates.resize(most);
 }
 

@@ -90,7 +90,6 @@ std::string window_struct(const Problem& problem) {
 
 int strip_width(const Problem& problem, int columns) {
   const bool has_room = columns % 64 == 0 && is_multiple_of(problem.columns(), 64);
-  if (getenv("X_STRIP8")) return 8; // EXPERIMENT
   return has_room && size_of(problem.result.dtype) == 1 && moves_as_strips(problem.result, 16) ? 16 : 8;
 }
 
