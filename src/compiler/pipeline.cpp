@@ -223,6 +223,7 @@ CompiledEngine build_engine(const Program& optimized, Backend& backend,
 
   pipeline.apply(fuse_maps());
   if (pipeline.apply(sink_views(backend))) pipeline.apply(fuse_maps());
+  pipeline.apply(store_codes());
   pipeline.apply(fuse_epilogues(backend));
   pipeline.apply(fuse_copies());
   pipeline.apply(fuse_through_broadcasts());

@@ -25,11 +25,14 @@ std::vector<Value> latest_first(Rewriter& b, std::vector<Value> values) {
   return values;
 }
 
+bool is_layer(Value value) {
+  return value.op() == Op::kMatMul || value.op() == Op::kConv;
+}
+
 // Whether `map` could become the epilogue of a matrix product or a convolution.
 bool follows_a_layer(const Rewriter& b, const Node& map) {
-  return std::any_of(map.inputs.begin(), map.inputs.end(), [&](Value x) {
-    return (x.op() == Op::kMatMul || x.op() == Op::kConv) && is_only_read_by(b, x, map);
-  });
+  return std::any_of(map.inputs.begin(), map.inputs.end(),
+                     [&](Value x) { return is_layer(x) && is_only_read_by(b, x, map); });
 }
 
 // Each reader is better off with the narrower operand.
@@ -108,6 +111,42 @@ class MapGroup {
 
 Value fuse_map(Rewriter& b, const Node& node) {
   return node.op == Op::kMap ? MapGroup(b, node).fuse() : Value{};
+}
+
+// `map` as two maps, of which the second reads no layer but through the first one's 8-bit codes.
+Value split_after_codes(Rewriter& b, const Node& map) {
+  const std::vector<ScalarInstr>& instrs = map.program.instrs;
+  const auto cast = std::find_if(instrs.rbegin(), instrs.rend(), [](const ScalarInstr& instr) {
+    return instr.fn == ScalarFn::kCast && is_integer(instr.dtype) && size_of(instr.dtype) == 1;
+  });
+  if (cast == instrs.rbegin() || cast == instrs.rend()) return {};
+  const std::vector<Value> no_maps;
+  Node head = map;
+  head.program.instrs.resize(instrs.rend() - cast);
+  Node tail = map;
+  tail.program.instrs[head.program.instrs.size() - 1] = {
+      ScalarFn::kInput, cast->dtype, {static_cast<uint16_t>(map.inputs.size())}};
+  b.set_origin(map.origin);
+  tail.inputs.push_back(
+      ProgramComposer(head, no_maps).add_map(b, {cast->dtype, map.results[0].shape}));
+  const ProgramComposer rest(tail, no_maps);
+  return std::ranges::any_of(rest.inputs(), is_layer) ? Value{} : rest.add_map(b, map.results[0]);
+}
+
+// Where two layers meet, one's result is stored. If it is quantised, that should be as codes.
+Value read_codes(Rewriter& b, const Node& node) {
+  if (node.op != Op::kMap || !follows_a_layer(b, node)) return {};
+  Node map = node;
+  for (Value& x : map.inputs) {
+    if (x.op() != Op::kMap || b.use_count(x) != 1 || !follows_a_layer(b, *x.node)) continue;
+    const std::vector<Value> dequantized = {split_after_codes(b, *x.node)};
+    if (!dequantized[0]) continue;
+    x = dequantized[0];
+    b.set_origin(node.origin);
+    const ProgramComposer composed(map, dequantized);
+    return composed.fits() ? composed.add_map(b, node.results[0]) : Value{};
+  }
+  return {};
 }
 
 // `host` with `map` as its epilogue, if the back end can run that.
@@ -192,6 +231,10 @@ Value sink(Rewriter& b, const Backend& backend, const Node& node) {
 
 Rewrites fuse_maps() {
   return {{"fuse maps", fuse_map}};
+}
+
+Rewrites store_codes() {
+  return {{"store codes", read_codes}};
 }
 
 Rewrites sink_views(const Backend& backend) {

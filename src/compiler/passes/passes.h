@@ -47,6 +47,7 @@ void fold_constants(const std::vector<Graph*>& graphs, Folding folding,
 // Fusion, in the order that it runs. `backend` outlives the rewrites.
 Rewrites fuse_maps();
 Rewrites sink_views(const Backend& backend);
+Rewrites store_codes();
 Rewrites fuse_epilogues(const Backend& backend);
 Rewrites fuse_copies();
 Rewrites fuse_through_broadcasts();

@@ -66,6 +66,16 @@ TEST_F(Fuse, AResidualComputedLaterJoinsTheLongerBranch) {
   EXPECT_EQ(work_of(operations()), "matmul+add+relu matmul+add matmul+add+add+relu");
 }
 
+TEST_F(Fuse, AQuantisedShortcutIsStoredAsCodes) {
+  const Value x = input({4, 16});
+  const Value branch = linear(b.apply(kRelu, {linear(x, 24)}), 8);
+  const Value codes = b.cast(b.apply(kRound, {linear(x, 8)}), DType::kInt8);
+  output(add(branch, b.apply(kMul, b.cast(codes, DType::kFloat32), 0.3)));
+  const std::vector<Operation> steps = operations();
+  ASSERT_EQ(steps.size(), 3);
+  EXPECT_EQ(steps[1].outputs[0].dtype, DType::kInt8);
+}
+
 TEST_F(Fuse, LooksThroughViews) {
   const Value patches = b.transpose(b.reshape(conv(input({2, 1, 4, 4}), 8), {2, 8, 16}), 1, 2);
   output(add(b.apply(kGelu, {patches}), weight({16, 8})));
