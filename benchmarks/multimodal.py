@@ -1,7 +1,7 @@
 """Times a whole request to LLaVA, Gemma 3 and Voxtral at their real sizes, beside transformers.
 
 The weights are random, in BF16. A request runs from the pixels or samples to the last token. The
-logits are compared first. With --pause FILE, the timing waits until that file exists.
+logits are compared first.
 """
 
 from __future__ import annotations
@@ -12,7 +12,6 @@ import functools
 import statistics
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import ingot
@@ -68,6 +67,8 @@ def median_milliseconds(call: Callable[[], Any], repeats: int) -> float:
 
 @torch.no_grad()
 def report_errors(model: Any, request: Request, generator: ingot.Generator) -> None:
+    torch.backends.cudnn.allow_tf32 = False
+
     def logits_of(model: Any) -> Any:
         return model(**request.inputs(model), logits_to_keep=1).logits[0, -1].float().cpu()
 
@@ -79,52 +80,58 @@ def report_errors(model: Any, request: Request, generator: ingot.Generator) -> N
         raise SystemExit("Ingot's logits are wrong")
 
 
+def random_model(config: Any, device: str) -> Any:
+    torch.manual_seed(0)
+    with torch.device(device):
+        model = language_zoo.model_class(config).from_config(config, dtype=torch.bfloat16).eval()
+    for weight in model.parameters():
+        if weight.ndim > 1 and not weight.any():  # Gemma's projector, which would hide the image
+            weight.detach().normal_(0, 0.02)
+    return model
+
+
+class Contest:
+    """Both sides, checked and warm."""
+
+    def __init__(self, family: str, device: str, is_real: bool, **options: Any) -> None:
+        config, processor = language_zoo.FAMILIES[family](is_real)
+        self.model, self.request = random_model(config, device), Request(processor)
+        start = time.perf_counter()
+        compiled = ingot.export(self.model, processor=processor, context=1024, **options)
+        print(f"{family}: exported in {time.perf_counter() - start:.0f} s", flush=True)
+        self.generator = ingot.Generator(compiled)
+        report_errors(self.model, self.request, self.generator)
+        for call in (self.ours, self.ours, self.theirs):
+            call(4)
+
+    def ours(self, count: int) -> Any:
+        self.generator.reset()
+        options = {"max_new_tokens": count, "ignore_end": True}
+        return self.generator.generate(QUESTION, **options, **self.request.media)
+
+    def theirs(self, count: int) -> Any:
+        options = {"max_new_tokens": count, "do_sample": False, "eos_token_id": None}
+        return self.model.generate(**self.request.inputs(self.model), **options).tolist()
+
+    def report_times(self, tokens: int, repeats: int) -> None:
+        for name, call in (("Ingot", self.ours), ("transformers", self.theirs)):
+            first, whole = (
+                median_milliseconds(functools.partial(call, count), repeats)
+                for count in (1, tokens)
+            )
+            print(f"{name}: first token {first:.1f} ms, {tokens} in {whole:.1f} ms", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("family", choices=("llava", "gemma3_vision", "voxtral"))
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--small", action="store_true", help="the tests' sizes")
-    parser.add_argument("--tokens", type=int, default=32)
+    parser.add_argument("--tokens", type=int, default=16)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--optimization-level", type=int)
-    parser.add_argument("--pause", type=Path)
     arguments = parser.parse_args()
-
-    torch.manual_seed(0)
-    torch.backends.cudnn.allow_tf32 = False
-    config, processor = language_zoo.FAMILIES[arguments.family](not arguments.small)
-    with torch.device(arguments.device):
-        model = language_zoo.model_class(config).from_config(config, dtype=torch.bfloat16).eval()
-    for weight in model.parameters():
-        if weight.ndim > 1 and not weight.any():  # Gemma's projector, which would hide the image
-            weight.detach().normal_(0, 0.02)
-    start = time.perf_counter()
-    compiled = ingot.export(
-        model, processor=processor, context=1024, optimization_level=arguments.optimization_level
-    )
-    print(f"{arguments.family}: exported in {time.perf_counter() - start:.0f} s", flush=True)
-    generator, request = ingot.Generator(compiled), Request(processor)
-    report_errors(model, request, generator)
-
-    def ours(count: int) -> Any:
-        generator.reset()
-        return generator.generate(QUESTION, max_new_tokens=count, ignore_end=True, **request.media)
-
-    def theirs(count: int) -> Any:
-        options = {"max_new_tokens": count, "do_sample": False, "eos_token_id": None}
-        return model.generate(**request.inputs(model), **options).tolist()
-
-    for call in (ours, ours, theirs):
-        call(4)
-    print("ready", flush=True)
-    while arguments.pause is not None and not arguments.pause.exists():
-        time.sleep(0.05)
-    for name, call in (("Ingot", ours), ("transformers", theirs)):
-        first, whole = (
-            median_milliseconds(functools.partial(call, count), arguments.repeats)
-            for count in (1, arguments.tokens)
-        )
-        print(f"{name}: first token {first:.1f} ms, {arguments.tokens} {whole:.1f} ms", flush=True)
+    contest = Contest(arguments.family, arguments.device, not arguments.small)
+    contest.report_times(arguments.tokens, arguments.repeats)
 
 
 if __name__ == "__main__":

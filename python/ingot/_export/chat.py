@@ -53,6 +53,10 @@ class _Reduced:
     thought_end: str = ""
     after_thought: str = ""
 
+    @property
+    def has_earlier_turns(self) -> bool:
+        return {"user assistant", "assistant user"} <= self.joints.keys()
+
     def render(self, turns: list[Turn]) -> str:
         text, previous = "", "start"
         for role, content, media_count in turns:
@@ -76,7 +80,7 @@ def reduce(render: Render, has_media: bool = False) -> dict[str, Any]:
                 raise _refusal(str(problem)) from None
             if index < len(_NEEDS) and not isinstance(problem, _Rejected):
                 warn(f"the file will refuse {_NEEDS[index]}, as the chat template {problem}")
-    if "assistant user" in known.joints:
+    if known.has_earlier_turns:
         known = _with_thoughts(known, render)
     if has_media:
         _add_media(known, render)
@@ -155,7 +159,7 @@ def _add_media(known: _Reduced, render: Render) -> None:
         known.media = with_media[place : place + len(single) - len(bare)]
         known.after_media = joint[place:]
         samples = [[Turn(role, text, 2)]]
-        if "assistant user" in known.joints:
+        if known.has_earlier_turns:
             samples.append([Turn(role, "a", 1), Turn("assistant", "b"), Turn(role, "c", 1)])
         if not known.media or any(known.render(each) != render(each) for each in samples):
             raise _Irreducible("does not put the same text before a message for each attachment")

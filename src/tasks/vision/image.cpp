@@ -130,8 +130,15 @@ Extent with_shorter_side(Extent size, int64_t side) {
 
 Image resize(const Image& image, Extent size, Interpolation interpolation, Rounding rounding) {
   check_extent(size);
-  return resize_columns(resize_rows(image, {image.size.width, size.width, interpolation, rounding}),
-                        {image.size.height, size.height, interpolation, rounding});
+  const Filter across(image.size.width, size.width, interpolation, rounding);
+  const Filter down(image.size.height, size.height, interpolation, rounding);
+  // Each pass rounds to bytes, so their order shows. This is how Pillow 13 chooses it.
+  const int64_t fewer_rows = image.size.height - size.height;
+  const int64_t fewer_columns = image.size.width - size.width;
+  if (rounding == Rounding::kPillow && fewer_rows > std::max<int64_t>(2 * fewer_columns, 0)) {
+    return resize_rows(resize_columns(image, down), across);
+  }
+  return resize_columns(resize_rows(image, across), down);
 }
 
 Image crop(const Image& image, int64_t top, int64_t left, Extent size, uint8_t fill) {
