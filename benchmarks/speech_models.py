@@ -118,7 +118,7 @@ def enliven_parakeet(model, features):
     tokens = torch.arange(config.vocab_size, device=model.device)[None, -32:]
     run = functools.partial(model, features, decoder_input_ids=tokens)
     centre_scores(model.joint.head, run, 1, favour)
-    model.joint.head.bias.data[config.vocab_size : config.vocab_size + 1] -= 1
+    model.joint.head.bias.data[config.vocab_size : config.vocab_size + 1] -= 5
 
 
 def voxtral_realtime(folder, real=False):
@@ -126,6 +126,10 @@ def voxtral_realtime(folder, real=False):
     size, first = (131072, 1000) if real else (500, 40)
     names = ["<unk>", "<s>", "</s>", "[INST]", "[/INST]", "<pad>", "[AUDIO]", "[BEGIN_AUDIO]"]
     names += ["[TRANSCRIBE]", "[STREAMING_PAD]", "[STREAMING_WORD]"]
+    # mistral-common wants these too.
+    for name in ("AVAILABLE_TOOLS", "TOOL_RESULTS", "SYSTEM_PROMPT"):
+        names += [f"[{name}]", f"[/{name}]"]
+    names += ["[TOOL_CALLS]", "[TOOL_CONTENT]", "[ARGS]", "[CALL_ID]", "[PREFIX]", "[SUFFIX]"]
     pieces = [bytes([byte]) for byte in range(256)]
     pieces += [piece.encode() for piece in spellings(size - first - 256, " ")]
     tekken = {

@@ -30,7 +30,10 @@ def lively(samples, **streaming):
     """Its frames include silence, single speakers and overlaps, so every rule of the cache counts."""
     eager = speech_models.sortformer(**streaming)
     head = eager.sortformer_modules.single_hidden_to_spks
-    speech_models.centre_scores(head, lambda: call(eager, samples), 3, (slice(None), -2))
+    low, high = call(eager, samples).logit().quantile(torch.tensor([0.25, 0.75]), 0)
+    scale = 3 / (high - low)
+    head.weight.data *= scale[:, None]
+    head.bias.data = (head.bias.data - high) * scale
     return eager
 
 

@@ -72,14 +72,15 @@ def test_skipping_silence_keeps_the_times(tmp_path):
     speech_models.whisper(tmp_path).save_pretrained(tmp_path)
     model = ingot.export(tmp_path)
     stream = speech.Stream(model, vad=exported("cpu"))
-    silence = np.zeros(3200 * 512, np.float32)
+    silence = np.zeros(1600 * 512, np.float32)
     assert stream.run(silence).segments == []
 
-    talk = np.pad(joined()[: 6 * RATE], RATE)
-    near, far = stream.run(talk), stream.run(np.concatenate([silence, talk, silence]))
+    # The detector's state has settled by the end of one such silence.
+    talk = np.concatenate([silence, joined()[: 6 * RATE], silence])
+    near, far = stream.run(talk), stream.run(np.concatenate([silence, talk]))
     assert tokens_of(far) == tokens_of(near) != []
     for early, late in zip(near.segments, far.segments, strict=True):
-        assert 0.5 < early.start <= early.end < 7.6
+        assert -0.5 < early.start - len(silence) / RATE <= early.end - len(silence) / RATE < 6.6
         assert late.start - early.start == pytest.approx(len(silence) / RATE)
 
 

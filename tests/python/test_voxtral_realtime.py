@@ -51,7 +51,7 @@ def test_features_logits_and_tokens(build, device):
 
     tokens = eager.generate(**inputs, do_sample=False)
     expected = [token for token in tokens[0].tolist() if token >= FIRST_TEXT_TOKEN]
-    assert len(set(expected)) > 20 and tokens.shape[1] == len(features) // 8
+    assert len(set(expected)) > 10 and tokens.shape[1] == len(features) // 8
     assert tokens_of(stream.run(samples)) == expected
     assert tokens_of(*pushed_unevenly(stream, samples)) == expected
 

@@ -91,7 +91,8 @@ def test_features_logits_and_tokens(pair_of, device):
     assert error(session.run("decode", np.array([7, 3])), expected) < 1e-4
 
     for options in ({"task": "transcribe"}, {"task": "translate", "language": "german"}):
-        expected = pair.eager.generate(features, **options)[0]
+        # One pass: the timestamps that a random model gives unasked would start another.
+        expected = pair.eager.generate(features, force_unique_generate_call=True, **options)[0]
         translate = options.pop("task") == "translate"
         result = speech.transcribe(pair.model, samples, translate=translate, **options)
         assert tokens_of(result) == expected[expected < pair.eager.config.eos_token_id].tolist()

@@ -15,10 +15,10 @@ from ingot.errors import InvalidArgumentError, UnsupportedError
 # Modules of this package, each for one kind of model. The first whose `accepts(request)` is true
 # gives the `Recipe`, from its `prepare(request)`.
 _KINDS = (
+    "silero",  # these two come first, as they have no configuration of transformers'
+    "sortformer",
     "audio",
     "images",
-    "silero",
-    "sortformer",
     "whisper",
     "parakeet",
     "voxtral_realtime",

@@ -2,7 +2,10 @@
 // time, and the little of its interface that is used is declared here.
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <utility>
@@ -85,19 +88,40 @@ std::optional<Api> load_api() {
   return is_whole ? std::optional(api) : std::nullopt;
 }
 
+// libsndfile takes an Ogg file's length from its last whole page, and so does not notice a cut.
+bool ends_within_ogg_page(int descriptor) {
+  constexpr size_t kHeaderBytes = 27;  // the last of which counts the bytes of a table of lengths
+  constexpr off_t kLongestPage = 1 << 16;
+  struct stat status = {};
+  if (fstat(descriptor, &status) != 0) return false;
+  std::string tail(std::min(status.st_size, kLongestPage), '\0');
+  const auto bytes = std::ssize(tail);
+  if (pread(descriptor, tail.data(), bytes, status.st_size - bytes) != bytes) return false;
+  const size_t start = tail.rfind(std::string_view("OggS\0", 5));
+  if (start == std::string::npos) return false;
+
+  const std::string_view page = std::string_view(tail).substr(start);
+  if (page.size() < kHeaderBytes) return true;
+  const size_t parts = static_cast<uint8_t>(page[kHeaderBytes - 1]);
+  size_t length = kHeaderBytes + parts;
+  for (const char part : page.substr(kHeaderBytes, parts)) length += static_cast<uint8_t>(part);
+  return page.size() < length;
+}
+
 class SndfileReader final : public Reader {
  public:
   SndfileReader(ByteStream stream, const Api& api)
       : stream_(std::move(stream)), api_(api), file_(nullptr, api.close) {
     // It gets a descriptor of its own, because some releases close one that they fail on.
-    file_.reset(api_.open_fd(fcntl(stream_.rewound(), F_DUPFD_CLOEXEC, 0), kReadMode, &info_, 1));
+    const int descriptor = stream_.rewound();
+    file_.reset(api_.open_fd(fcntl(descriptor, F_DUPFD_CLOEXEC, 0), kReadMode, &info_, 1));
     if (!file_) {
       stream_.reject(std::string("is damaged, or is not audio: ") + api_.describe_error(nullptr));
     }
     if (const std::string problem = problem_with({info_.rate, info_.channels}); !problem.empty()) {
       stream_.reject("is damaged: " + problem);
     }
-    if (container() == kOgg && info_.frames == INT64_MAX) stream_.reject("is cut short");
+    if (container() == kOgg && ends_within_ogg_page(descriptor)) stream_.reject("is cut short");
   }
 
   Format format() const override { return {info_.rate, info_.channels}; }

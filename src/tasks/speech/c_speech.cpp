@@ -81,6 +81,7 @@ class Stream {
     std::unique_ptr<Recording> recording = take_recording();
     SpeechResult result = recording->empty_result;
     const size_t channels = options_.channels;
+    if (frames == 0) recording->listener->push({}, result);  // which still describes the frames
     for (size_t first = 0; first < frames; first += kBlockFrames) {
       const size_t count = std::min(kBlockFrames, frames - first);
       converted_.clear();
