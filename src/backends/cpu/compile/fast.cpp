@@ -37,7 +37,7 @@ std::vector<Step> select_matmul(const Operation& operation) {
     a = list.dense_copy(a, DType::kFloat32);
   }
   step.inputs[1] = without_repeats(step.inputs[1]);
-  list.add_with_epilogue(std::move(step));
+  list.add_with_epilogue(std::move(step), 2, is_half(operation.inputs[1].dtype));
   return std::move(list.steps);
 }
 

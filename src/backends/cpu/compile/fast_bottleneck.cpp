@@ -4,6 +4,7 @@
 #include "backends/cpu/compile/fast_steps.h"
 #include "backends/cpu/compile/steps.h"
 #include "backends/cpu/run/fast/depthwise.h"
+#include "backends/cpu/run/fast/strip.h"
 #include "compiler/passes/rewriter.h"
 
 namespace ingot::cpu::fast {
@@ -19,13 +20,14 @@ constexpr int64_t kMinWideBytes = 512 << 10;
 // Every line passes over all of a pointwise convolution's weights.
 constexpr int64_t kMaxWeightBytes = 128 << 10;
 
+// As the kernel holds it.
 int64_t typical_bytes(Value value) {
-  return element_count(value.shape()).hint() * size_of(value.dtype());
+  return element_count(value.shape()).hint() * size_of(DType::kFloat32);
 }
 
 bool is_planar_conv(const Node& node) {
   return node.op == Op::kConv && node.inputs[0].rank() == 4 &&
-         node.inputs[0].dtype() == DType::kFloat32 && node.inputs[1].op() == Op::kConstant;
+         compute_type(node.inputs[0].dtype()) == DType::kFloat32 && node.inputs[1].op() == Op::kConstant;
 }
 
 bool is_small_pointwise(const Node& node) {
@@ -56,9 +58,9 @@ Value take_finish(Builder& builder, const Node& node, const std::string& prefix,
     return {};
   }
   Step peeled;
-  peel_epilogue(node.program, {temporary(term.dtype(), {1, channels})}, peeled);
+  peel_epilogue(node.program, {temporary(term.dtype(), {1, channels})}, peeled, is_half(term.dtype()));
   if (!peeled.attributes.get(kHasBias)) return {};
-  if (const auto& rest = peeled.program.instrs; !rest.empty()) {
+  if (const auto& rest = peeled.program.instrs; rest.size() > 1) {
     if (rest.size() != 2 || !is_inner_function(rest[1].fn)) return {};
     peeled.attributes.set(kFunction, rest[1].fn);
   }
@@ -159,7 +161,7 @@ std::vector<Step> select_bottleneck(const Operation& operation) {
   }
 
   StepList list{operation.origin};
-  list.add_with_epilogue(std::move(step), own_count);
+  list.add_with_epilogue(std::move(step), own_count, is_half(filter.dtype));
   return std::move(list.steps);
 }
 

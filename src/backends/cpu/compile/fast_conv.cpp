@@ -56,7 +56,7 @@ class ConvSelector {
 
   std::vector<Step> select() && {
     flatten_weight();
-    const bool is_readable = image_.dtype == DType::kFloat32 || has_pairs();
+    const bool is_readable = image_.dtype == DType::kFloat32 || has_pairs() || is_depthwise();
     if (!is_readable || has_few_channels(image_.size(kChannelAxis), groups_)) stage_image();
     step_.attributes = window_attributes();
     if (is_pointwise()) {
@@ -75,7 +75,7 @@ class ConvSelector {
     step_.inputs[1] = weight_;
     for (size_t i = 2; i < step_.inputs.size(); ++i) step_.inputs[i] = as_image(step_.inputs[i]);
     step_.outputs = {result_};
-    list_.add_with_epilogue(std::move(step_));
+    list_.add_with_epilogue(std::move(step_), 2, is_half(weight_.dtype));
     return std::move(list_.steps);
   }
 
@@ -94,7 +94,9 @@ class ConvSelector {
       const int64_t reach = (taps_[axis] - 1) * dilations_[axis] + 1;
       shape[axis + 1] = max((result_.size(axis + 1) - 1) * strides_[axis] + reach, 0);
     }
-    const TensorRef staged = temporary(DType::kFloat32, shape);
+    const bool keeps_pairs = weight_.dtype == DType::kBFloat16 && groups_ == 1 && has_fixed_weight();
+    if (keeps_pairs) shape.back() = pad_weight_to_pairs();
+    const TensorRef staged = temporary(keeps_pairs ? DType::kBFloat16 : DType::kFloat32, shape);
     list_.steps.push_back({.kernel = "stage_image",
                            .inputs = {image_},
                            .outputs = {staged},
@@ -103,6 +105,26 @@ class ConvSelector {
                            .origin = list_.origin});
     image_ = staged;
     pads_.assign(kSpatialAxes, 0);
+  }
+
+  // Gives the new number of channels.
+  int64_t pad_weight_to_pairs() {
+    const int64_t taps = taps_[0] * taps_[1] * taps_[2];
+    const int64_t outputs = weight_.size(0).value();
+    const int64_t channels = weight_.size(1).value() / taps;
+    if (channels % 2 == 0 && has_pair_rows(weight_)) return channels;
+    const int64_t even = channels + channels % 2;
+    const auto padded = allocate_constant(DType::kBFloat16, {outputs, taps * even});
+    const uint16_t* from = weight_.buffer->constant->elements<uint16_t>().data() + weight_.offset.value();
+    auto* to = reinterpret_cast<uint16_t*>(padded->storage.get());
+    const Ints strides = hints(weight_.strides);
+    for (int64_t output = 0; output < outputs; ++output) {
+      for (int64_t index = 0; index < taps * channels; ++index) {
+        to[(output * taps + index / channels) * even + index % channels] = from[output * strides[0] + index * strides[1]];
+      }
+    }
+    weight_ = constant_tensor(padded);
+    return even;
   }
 
   void flatten_weight() {
@@ -134,8 +156,8 @@ class ConvSelector {
   }
 
   bool is_depthwise() const {
-    return has_fixed_weight() && is_planar() && taps_[1] <= kMaxDepthwiseLines && groups_ > 1 &&
-           image_.dtype == DType::kFloat32 &&
+    const int64_t lines = image_.dtype == DType::kFloat32 ? taps_[1] : (taps_[1] - 1) * dilations_[1] + 1;
+    return has_fixed_weight() && is_planar() && lines <= kMaxDepthwiseLines && groups_ > 1 &&
            is_narrow_group(image_.size(kChannelAxis).hint() / groups_,
                            weight_.size(0).value() / groups_);
   }

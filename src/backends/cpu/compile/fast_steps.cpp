@@ -10,6 +10,7 @@ namespace ingot::cpu::fast {
 namespace {
 
 constexpr Key<bool> kHasAddend{"has_addend"};
+constexpr Key<bool> kIsLate{"is_late"};
 constexpr Key<bool> kHardSwish{"hard_swish"};
 constexpr Key<double> kLow{"low"};
 constexpr Key<double> kHigh{"high"};
@@ -17,14 +18,15 @@ constexpr Key<double> kHigh{"high"};
 // Finds the start of an epilogue that a Finish can do.
 class Peeler {
  public:
-  Peeler(const ScalarProgram& program, const std::vector<TensorRef>& inputs)
-      : walk_(program, inputs) {
+  Peeler(const ScalarProgram& program, const std::vector<TensorRef>& inputs, bool is_late)
+      : walk_(program, inputs), is_late_(is_late) {
     while (walk_.next() != nullptr && absorb(*walk_.next())) walk_.advance();
   }
 
   // Moves the peeled part into the step's inputs and attributes, and leaves it the rest.
   void rewrite(Step& step) const {
     step.attributes.set(kHasBias, bias_ != nullptr).set(kHasAddend, addend_ != nullptr);
+    if (is_late_) step.attributes.set(kIsLate, true);
     if (hard_swish_) step.attributes.set(kHardSwish, true);
     if (low_) step.attributes.set(kLow, *low_);
     if (high_) step.attributes.set(kHigh, *high_);
@@ -38,7 +40,8 @@ class Peeler {
 
  private:
   bool absorb(const ScalarInstr& user) {
-    if (user.dtype != DType::kFloat32 || hard_swish_) return false;
+    const DType dtype = is_late_ ? compute_type(user.dtype) : user.dtype;
+    if (dtype != DType::kFloat32 || hard_swish_) return false;
     if (user.fn == ScalarFn::kHardSwish) return hard_swish_ = !low_ && !high_;
     if (user.fn == ScalarFn::kRelu) return absorb_bound(low_, 0);
     if (info_of(user.fn).arity != 2) return false;
@@ -65,6 +68,7 @@ class Peeler {
   }
 
   EpilogueWalk walk_;
+  bool is_late_;
   const TensorRef* bias_ = nullptr;
   const TensorRef* addend_ = nullptr;
   std::optional<double> low_;
@@ -113,11 +117,11 @@ TensorRef StepList::dense_copy(const TensorRef& tensor, DType dtype) {
   return copy;
 }
 
-void peel_epilogue(const ScalarProgram& program, const std::vector<TensorRef>& inputs, Step& step) {
-  Peeler(program, inputs).rewrite(step);
+void peel_epilogue(const ScalarProgram& program, const std::vector<TensorRef>& inputs, Step& step, bool is_late) {
+  Peeler(program, inputs, is_late).rewrite(step);
 }
 
-void StepList::add_with_epilogue(Step step, int own_count) {
+void StepList::add_with_epilogue(Step step, int own_count, bool is_late) {
   std::vector<TensorRef> extras(step.inputs.begin() + own_count, step.inputs.end());
   step.inputs.resize(own_count);
   for (TensorRef& extra : extras) {
@@ -125,10 +129,10 @@ void StepList::add_with_epilogue(Step step, int own_count) {
   }
   const ScalarProgram program =
       step.program.empty() ? ScalarProgram::identity(step.outputs[0].dtype) : step.program;
-  peel_epilogue(program, extras, step);
+  peel_epilogue(program, extras, step, is_late);
 
   const int peeled = step.attributes.get(kHasBias) + step.attributes.get(kHasAddend);
-  if (!can_hold_sums(step, own_count + peeled)) {
+  if (!is_late && !can_hold_sums(step, own_count + peeled)) {
     step.outputs.push_back(temporary(DType::kFloat32, step.outputs[0].shape));
   }
   steps.push_back(std::move(step));

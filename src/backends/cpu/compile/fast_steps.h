@@ -19,12 +19,12 @@ struct StepList {
   // Adds the last step. Its first `own_count` inputs are the kernel's own and the rest its
   // program's, and those and its output have the channels last. What the registers can do leaves
   // the program.
-  void add_with_epilogue(Step step, int own_count = 2);
+  void add_with_epilogue(Step step, int own_count = 2, bool is_late = false);
 };
 
 // Appends to the step's inputs and attributes the part of an epilogue that the registers can do,
 // and gives it the rest as its program. `inputs[i]` is the epilogue's input i + 1.
-void peel_epilogue(const ScalarProgram& program, const std::vector<TensorRef>& inputs, Step& step);
+void peel_epilogue(const ScalarProgram& program, const std::vector<TensorRef>& inputs, Step& step, bool is_late);
 
 // [every axis but the last, the last], if that needs no copy.
 std::optional<TensorRef> as_matrix(const TensorRef& tensor);

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "backends/cpu/run/isa.h"
+#include "backends/cpu/run/tile.h"
 
 namespace ingot::cpu {
 
@@ -24,10 +24,12 @@ struct AttentionRoutines {
   float (*weigh)(float* scores, int64_t visible, int64_t count, RunningSoftmax& softmax) = nullptr;
 
   // For a product of bfloat16 pairs, and null where there is none.
-  // Rounds a row to half as many words, in place.
-  void (*narrow)(float* row, int64_t count) = nullptr;
-  // Makes words of two rows' elements, with zeros up to the next vector. `odd` may be null.
-  void (*pair_up)(const uint16_t* even, const uint16_t* odd, int64_t count, float* words) = nullptr;
+  // As `weigh`, for scores that are yet to be multiplied by a positive `scale`. The weights take
+  // their place as pairs, with zeros up to a whole vector of words.
+  float (*weigh_in_pairs)(float* scores, int64_t visible, int64_t count, float scale,
+                          RunningSoftmax& softmax) = nullptr;
+  // Makes a row of `pitch` words of each two rows of values. What they lack is zero.
+  void (*pair_up)(const Tile& values, int64_t rows, int64_t columns, float* words, int64_t pitch) = nullptr;
 };
 
 INGOT_DECLARE_PER_ISA(extern const AttentionRoutines kAttentionRoutines)

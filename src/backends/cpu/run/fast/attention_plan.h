@@ -27,7 +27,7 @@ struct Shapes {
         width(operands.input(2).shape[3]),
         task_heads(queries <= kMinBlockQueries ? group_heads : 1),
         head_blocks(operands.input(0).shape[0] * heads / task_heads),
-        block_keys(round_up_to(even_piece(keys, kMaxBlockKeys), kLineFloats)) {
+        block_keys(round_up_to(even_piece(keys, kMaxBlockKeys), packer.takes_pairs() ? 2 * kLineFloats : kLineFloats)) {
     const int64_t wanted = threads > 1 ? divide_up(threads * kTasksPerThread, head_blocks) : 1;
     query_blocks = std::max(divide_up(queries, kMaxBlockQueries),
                             std::min(wanted, queries / kMinBlockQueries));
@@ -50,7 +50,7 @@ struct Shapes {
 
 // Where a thread's arrays lie in its scratch, in floats.
 struct Workspace {
-  Workspace(const Shapes& shapes, const Multiplier& multiplier)
+  Workspace(const Shapes& shapes, const Packer& packer)
       : query_pitch(round_up_to(shapes.depth, kLineFloats)),
         sum_pitch(round_up_to(shapes.width, kLineFloats)) {
     const int64_t rows = shapes.task_heads * shapes.block_queries;
@@ -62,10 +62,9 @@ struct Workspace {
     queries = take(rows * query_pitch);
     sums = take(rows * sum_pitch);
     softmaxes = take(rows * sizeof(RunningSoftmax) / sizeof(float));
-    keys = take(shapes.block_keys * shapes.depth);
-    values = take(shapes.block_keys * sum_pitch);
-    scores = take(multiplier.tile_rows * kScorePitch);
-    product = take(multiplier.workspace_floats);
+    keys = take(packer.padded(shapes.block_keys) * packer.padded_depth(shapes.depth));
+    values = take(shapes.block_keys * packer.padded(shapes.width));
+    scores = take(packer.multiplier().tile_rows * kScorePitch);
     mask = take(kScorePitch);
   }
 
@@ -77,7 +76,6 @@ struct Workspace {
   int64_t keys;
   int64_t values;
   int64_t scores;
-  int64_t product;
   int64_t mask;
   int64_t size = 0;
 };

@@ -2,11 +2,13 @@
 // that the wide tensors between them never leave the cache.
 //
 // (x, depthwise weight, [expanding weight, its bias], [depthwise bias, projecting weight],
-// epilogue...) {expands, projects}. The epilogue is that of the last convolution.
+// epilogue...) {expands, projects}. The epilogue is that of the last convolution. Half types are
+// widened on the way in, and what lies between the convolutions is never rounded to them.
 #include <algorithm>
 
 #include "backends/cpu/run/fast/depthwise_filter.h"
 #include "backends/cpu/run/fast/epilogue.h"
+#include "backends/cpu/run/fast/held_lines.h"
 #include "backends/cpu/run/fast/panels.h"
 #include "backends/cpu/run/kernel_list.h"
 
@@ -64,12 +66,15 @@ class InnerEpilogue {
 
   bool suits(const Operands& operands, int64_t channels) const {
     const TensorView& bias = operands.input(bias_input_);
-    return has_shape(bias, {channels}) && has_float_rows(bias);
+    return has_shape(bias, {channels}) && has_widening_rows(bias);
   }
 
-  Finish finish(const Operands& operands) const {
+  // Copies the bias into `floats`.
+  Finish finish(const KernelCall& call, float* floats) const {
+    const TensorView& bias = call.input(bias_input_);
+    INGOT_FOR_ISA(call.isa, copy_tile)({bias.data, bias.dtype}, {floats}, 1, bias.shape[0]);
     Finish finish = activation_;
-    finish.bias = static_cast<const float*>(operands.input(bias_input_).data);
+    finish.bias = floats;
     return finish;
   }
 
@@ -84,12 +89,14 @@ class InnerEpilogue {
   TileProgram program_;
 };
 
-// The start of a thread's scratch. The floats of a ring of expanded lines follow, which outlive a
-// task since the next one needs some of them, and then those of one filtered line.
-struct alignas(kBufferAlignment) HeldLines {
-  int64_t numbers[kMaxDepthwiseLines];  // counting through the batch
-
-  float* floats() { return reinterpret_cast<float*>(this + 1); }
+// What all the lines of a call share.
+struct Layout {
+  Finish expanded;
+  Finish filtered;
+  // In floats from the start of a thread's ring, each a line.
+  int64_t widened = 0;
+  int64_t filtered_line = 0;
+  int64_t late_sums = 0;
 };
 
 class Bottleneck final : public Kernel {
@@ -99,17 +106,16 @@ class Bottleneck final : public Kernel {
     expands_ = attributes.integer("expands") != 0;
     projects_ = attributes.integer("projects") != 0;
     const int own_inputs = 2 + 2 * expands_ + 2 * projects_;
-    INGOT_TRY(epilogue_.prepare(setup, own_inputs));
+    INGOT_TRY(epilogue_.prepare(setup, own_inputs, /*can_be_late=*/true));
     INGOT_TRY(filter_.prepare(setup));
-    if (filter_.inputs() != filter_.channels()) return malformed_step();
+    if (filter_.inputs() != filter_.channels() || filter_.window().height.dilation != 1) {
+ return malformed_step();
+}
     pitch_ = round_up_to(filter_.channels(), kLineFloats);
     if (expands_) {
       INGOT_TRY(expand_.prepare(setup, 2));
       INGOT_TRY(expanded_.prepare(setup, 3, "expanded_", "expanded_function"));
-      ring_lines_ = filter_.window().height.taps;
-      if (expand_.outputs() != filter_.channels() || filter_.window().height.dilation != 1) {
-        return malformed_step();
-      }
+      if (expand_.outputs() != filter_.channels()) return malformed_step();
     }
     if (projects_) {
       INGOT_TRY(project_.prepare(setup, own_inputs - 1));
@@ -131,64 +137,77 @@ class Bottleneck final : public Kernel {
   }
 
   Status run(const KernelCall& call) const override {
+    const TensorView& x = call.input(0);
     const TensorView& result = call.output();
-    const int64_t pixels = ring_lines_ * call.input(0).shape[kWidthAxis] + result.shape[kWidthAxis];
-    INGOT_TRY(call.scratch.reserve(sizeof(HeldLines) + pixels * pitch_ * sizeof(float)));
-    for (int thread = 0; thread < call.pool.thread_count(); ++thread) {
-      std::fill_n(call.scratch.of_thread<HeldLines>(thread)->numbers, ring_lines_, -1);
-    }
+    const auto floats_in_line = [](const TensorView& image, int64_t channels) {
+      return image.shape[kWidthAxis] * round_up_to(channels, kLineFloats);
+    };
+    Layout layout;
+    layout.widened = filter_.reach() * floats_in_line(x, pitch_);
+    layout.filtered_line = layout.widened + floats_in_line(x, x.shape[kChannelAxis]);
+    layout.late_sums = layout.filtered_line + floats_in_line(result, pitch_);
+    INGOT_TRY(HeldLines::reserve(call, layout.late_sums + floats_in_line(result, result.shape[kChannelAxis]), 2 * pitch_ * sizeof(float)));
+    if (expands_) layout.expanded = expanded_.finish(call, call.scratch.shared<float>());
+    if (projects_) layout.filtered = filtered_.finish(call, call.scratch.shared<float>() + pitch_);
+
     const Destination destination(epilogue_, call);
     call.pool.for_each(
         result.shape[kBatchAxis] * result.shape[kHeightAxis], [&](int64_t line, int thread) {
-          run_line(call, destination, line, *call.scratch.of_thread<HeldLines>(thread));
+          run_line(call, layout, destination, line, *call.scratch.of_thread<HeldLines>(thread));
         });
     return {};
   }
 
  private:
-  void run_line(const Operands& operands, const Destination& destination, int64_t number,
-                HeldLines& held) const {
-    const TensorView& x = operands.input(0);
-    const TensorView& result = operands.output();
-    const int64_t width = result.shape[kWidthAxis];
-    const int64_t batch = number / result.shape[kHeightAxis];
-    float* out = destination.sums(number * width, 0);
-    const Finish finish = destination.finish(number * width, 0);
+  bool has_ring(const TensorView& x) const { return expands_ || x.dtype != DType::kFloat32; }
 
-    float* filtered = held.floats() + ring_lines_ * x.shape[kWidthAxis] * pitch_;
+  void run_line(const KernelCall& call, const Layout& layout, const Destination& destination,
+                int64_t number, HeldLines& held) const {
+    const TensorView& x = call.input(0);
+    const TensorView& result = call.output();
+    const int64_t width = result.shape[kWidthAxis];
+    const int64_t outputs = result.shape[kChannelAxis];
+    const int64_t batch = number / result.shape[kHeightAxis];
+    const Strip sums = destination.place({number * width, 0, width, outputs, held.floats() + layout.late_sums, round_up_to(outputs, kLineFloats)});
+    const Finish finish = destination.finish(sums.row, 0);
+
+    float* filtered = held.floats() + layout.filtered_line;
     const DepthwiseLine line = {.image_width = x.shape[kWidthAxis],
-                                .pixel_stride = expands_ ? pitch_ : x.strides[kWidthAxis],
+                                .pixel_stride = has_ring(x) ? pitch_ : x.strides[kWidthAxis],
                                 .width = width,
                                 .channels = filter_.channels(),
-                                .out = projects_ ? filtered : out,
-                                .out_pitch = projects_ ? pitch_ : destination.pitch(),
-                                .finish = projects_ ? filtered_.finish(operands) : finish};
+                                .out = projects_ ? filtered : sums.sums,
+                                .out_pitch = projects_ ? pitch_ : sums.pitch,
+                                .finish = projects_ ? layout.filtered : finish};
     filter_.convolve(line, number % result.shape[kHeightAxis], x.shape[kHeightAxis], 0,
-                     [&](int64_t y) { return wide_line(operands, batch, y, held); });
+                     [&](int64_t y) { return wide_line(call, layout, batch, y, held); });
     if (projects_) {
       filtered_.apply_function({filtered, DType::kFloat32, pitch_}, width, filter_.channels());
-      project_.apply(filtered, pitch_, width, out, destination.pitch(), finish);
+      project_.apply(filtered, pitch_, width, sums.sums, sums.pitch, finish);
     }
-    destination.run_program(number * width, 0, width, result.shape[kChannelAxis]);
+    destination.complete(sums);
   }
 
   // A line of the depthwise convolution's input.
-  const float* wide_line(const Operands& operands, int64_t batch, int64_t y,
+  const float* wide_line(const KernelCall& call, const Layout& layout, int64_t batch, int64_t y,
                          HeldLines& held) const {
-    const TensorView& x = operands.input(0);
-    const float* given = static_cast<const float*>(x.data) + batch * x.strides[kBatchAxis] +
-                         y * x.strides[kHeightAxis];
-    if (!expands_) return given;
+    const TensorView& x = call.input(0);
+    Tile given = line_of(x, batch, y);
+    if (!has_ring(x)) return static_cast<const float*>(given.data);
 
-    const int64_t number = batch * x.shape[kHeightAxis] + y;
-    const int64_t slot = y % ring_lines_;
-    float* wide = held.floats() + slot * x.shape[kWidthAxis] * pitch_;
-    if (held.numbers[slot] != number) {
-      held.numbers[slot] = number;
-      expand_.apply(given, x.strides[kWidthAxis], x.shape[kWidthAxis], wide, pitch_,
-                    expanded_.finish(operands));
-      expanded_.apply_function({wide, DType::kFloat32, pitch_}, x.shape[kWidthAxis],
-                               filter_.channels());
+    const int64_t width = x.shape[kWidthAxis];
+    const int64_t slot = y % filter_.reach();
+    float* wide = held.floats() + slot * width * pitch_;
+    if (!held.claim(slot, batch * x.shape[kHeightAxis] + y)) return wide;
+
+    if (x.dtype != DType::kFloat32) {
+      const Tile widened = expands_ ? Tile{held.floats() + layout.widened, DType::kFloat32, x.shape[kChannelAxis]} : Tile{wide, DType::kFloat32, pitch_};
+      INGOT_FOR_ISA(call.isa, copy_tile)(given, widened, width, x.shape[kChannelAxis]);
+      given = widened;
+    }
+    if (expands_) {
+      expand_.apply(static_cast<const float*>(given.data), given.row_stride, width, wide, pitch_, layout.expanded);
+      expanded_.apply_function({wide, DType::kFloat32, pitch_}, width, filter_.channels());
     }
     return wide;
   }
@@ -202,7 +221,6 @@ class Bottleneck final : public Kernel {
   Pointwise project_;
   Epilogue epilogue_;
   int64_t pitch_ = 0;  // between the pixels of a line in scratch
-  int64_t ring_lines_ = 0;
 };
 
 }  // namespace

@@ -9,8 +9,11 @@ class Conv final : public Kernel {
  public:
   Status prepare(const KernelSetup& setup) override {
     INGOT_TRY(window_.read(setup.step.attributes()));
-    INGOT_TRY(epilogue_.prepare(setup));
-    packer_ = Packer(setup.isa, setup.typical.input(0).dtype == DType::kBFloat16);
+    INGOT_TRY(epilogue_.prepare(setup, 2, /*can_be_late=*/true));
+    // The tile unit takes each tap whole, and the zeros for one in the padding are only so long.
+    const bool has_short_taps = setup.is_constant(1) && setup.typical.input(1).shape[1] / window_.taps() <= 2 * kMaxTileDepth;
+    packer_ = Packer(has_short_taps ? setup.isa : std::min(setup.isa, Isa::kAvx512Bf16),
+                     setup.typical.input(0).dtype == DType::kBFloat16);
     if (!setup.is_constant(1)) return {};
     const int64_t columns = setup.typical.input(1).shape[0] / window_.groups;
     return packer_.pack_weight(setup, 1, window_.groups, packer_.panel_width(columns), panels_);
@@ -24,8 +27,7 @@ class Conv final : public Kernel {
   }
 
   Status run(const KernelCall& call) const override {
-    FactorViews views;
-    INGOT_TRY(views.read(call, packer_, panels_ != nullptr));
+    FactorViews views = FactorViews::of(call, packer_);
     const TensorView& weight = views.right;
     const ImageFactors factors(window_, views, call.output());
     const int64_t columns = weight.shape[0] / window_.groups;
@@ -36,9 +38,8 @@ class Conv final : public Kernel {
                        .depth = factors.depth(),
                        .batch_columns = columns,
                        .panels = panels_,
-                       .batch_floats = packer_.padded(columns) * weight.shape[1]};
-    run_gemm(gemm, factors, packer_, Destination(epilogue_, call), call);
-    return {};
+                       .batch_floats = packer_.padded(columns) * packer_.padded_depth(weight.shape[1])};
+    return run_gemm(gemm, views, factors, packer_, Destination(epilogue_, call), call);
   }
 
  private:

@@ -4,7 +4,6 @@
 
 #include "backends/cpu/run/fast/multiply.h"
 #include "backends/cpu/run/fast/window_axis.h"
-#include "base/scalar.h"
 
 namespace ingot::cpu {
 
@@ -14,11 +13,6 @@ inline constexpr int kMaxDepthwiseLines = 64;
 // of them fills any vector, and their inputs fit one too.
 constexpr bool is_narrow_group(int64_t inputs, int64_t outputs) {
   return (outputs == 1 || outputs == 2 || outputs == 4) && inputs >= 1 && inputs <= outputs;
-}
-
-// Whether the bottleneck kernel can apply this between its convolutions.
-constexpr bool is_inner_function(ScalarFn fn) {
-  return fn == ScalarFn::kSilu || fn == ScalarFn::kGelu || fn == ScalarFn::kGeluTanh;
 }
 
 // The lines of an image under a depthwise convolution's window, and their weights.

@@ -26,7 +26,7 @@ Status DepthwiseFilter::prepare(const KernelSetup& setup) {
 }
 
 bool DepthwiseFilter::suits(const TensorView& image, const TensorView& result) {
-  return image.rank == kImageRank && result.rank == kImageRank && has_float_rows(image) &&
+  return image.rank == kImageRank && result.rank == kImageRank && has_widening_rows(image) &&
          image.shape[kBatchAxis] == result.shape[kBatchAxis] && image.shape[kDepthAxis] == 1 &&
          result.shape[kDepthAxis] == 1;
 }

@@ -22,6 +22,12 @@ Tile matrix_of(const TensorView& tensor) {
   return matrix;
 }
 
+bool is_plain(std::span<const ScalarInstr> program) {
+  if (program.empty()) return true;
+  return program[0].fn == ScalarFn::kInput && program[0].operands[0] == 0 &&
+         (program.size() == 1 || (program.size() == 2 && is_inner_function(program[1].fn)));
+}
+
 }  // namespace
 
 bool as_matrix(const TensorView& tensor, Tile& matrix) {
@@ -54,17 +60,22 @@ Finish read_activation(const AttributesView& attributes, const char* prefix) {
   return finish;
 }
 
-Status Epilogue::prepare(const KernelSetup& setup, int own_inputs) {
+Status Epilogue::prepare(const KernelSetup& setup, int own_inputs, bool can_be_late) {
   const AttributesView attributes = setup.step.attributes();
   own_inputs_ = own_inputs;
   has_bias_ = attributes.integer("has_bias") != 0;
   has_addend_ = attributes.integer("has_addend") != 0;
+  is_late_ = attributes.integer("is_late") != 0;
+  if (is_late_ && !can_be_late) return malformed_step();
   finish_ = read_activation(attributes, "");
 
-  has_program_ = !setup.step.program().empty();
+  const std::span<const ScalarInstr> program = setup.step.program();
+  has_program_ = !program.empty();
+  has_plain_program_ = is_plain(program);
+  if (has_plain_program_ && has_program_) function_ = program.back().fn;
   int input_count = first_program_input();
   if (has_program_) {
-    INGOT_TRY(program_.prepare(setup.step.program(), setup.isa, setup.allocator));
+    INGOT_TRY(program_.prepare(program, setup.isa, setup.allocator));
     input_count += std::max(program_.input_count() - 1, 0);
   }
   const int output_count = setup.typical.output_count();
@@ -76,12 +87,14 @@ Status Epilogue::prepare(const KernelSetup& setup, int own_inputs) {
 bool Epilogue::suits(const Operands& operands) const {
   const TensorView& result = operands.output();
   const TensorView& sums = operands.output(operands.output_count() - 1);
-  if (!is_matrix_like(result, result) || !is_matrix_like(sums, result) || !has_float_rows(sums)) {
-    return false;
-  }
+  const auto has_rows = [&](const TensorView& tensor) {
+    return is_late_ ? has_widening_rows(tensor) : has_float_rows(tensor);
+  };
+  if (!is_matrix_like(result, result) || !is_matrix_like(sums, result)) return false;
+  if ((!is_late_ || !has_program_) && !has_rows(sums)) return false;
   for (int input = own_inputs_; input < operands.input_count(); ++input) {
     if (!is_matrix_like(operands.input(input), result)) return false;
-    if (input < first_program_input() && !has_float_rows(operands.input(input))) return false;
+    if (input < first_program_input() && !has_rows(operands.input(input))) return false;
   }
   return !has_program_ || program_suits(operands);
 }
@@ -96,17 +109,16 @@ bool Epilogue::program_suits(const Operands& operands) const {
 }
 
 Destination::Destination(const Epilogue& epilogue, const KernelCall& call)
-    : call_(&call),
-      program_(epilogue.has_program_ ? &epilogue.program_ : nullptr),
+    : epilogue_(&epilogue),
+      call_(&call),
       finish_(epilogue.finish_),
       output_(matrix_of(call.output())) {
   int input = epilogue.own_inputs_;
-  if (epilogue.has_bias_) finish_.bias = static_cast<const float*>(call.input(input++).data);
-  if (epilogue.has_addend_) {
-    const Tile addend = matrix_of(call.input(input++));
-    finish_.addend = static_cast<const float*>(addend.data);
-    finish_.addend_pitch = addend.row_stride;
-  }
+  if (epilogue.has_bias_) bias_ = matrix_of(call.input(input++));
+  if (epilogue.has_addend_) addend_ = matrix_of(call.input(input++));
+  finish_.bias = static_cast<const float*>(bias_.data);
+  finish_.addend = static_cast<const float*>(addend_.data);
+  finish_.addend_pitch = addend_.row_stride;
   inputs_[0] = matrix_of(call.output(call.output_count() - 1));
   for (int number = 1; input < call.input_count(); ++input, ++number) {
     inputs_[number] = matrix_of(call.input(input));
@@ -114,12 +126,38 @@ Destination::Destination(const Epilogue& epilogue, const KernelCall& call)
 }
 
 void Destination::run_program(int64_t row, int64_t column, int64_t rows, int64_t columns) const {
-  if (program_ == nullptr) return;
-  Tile inputs[kMaxScalarInputs];
-  for (int number = 0; number < program_->input_count(); ++number) {
+  if (epilogue_->has_program_) run_program(inputs_[0].at(row, column), row, column, rows, columns);
+}
+
+void Destination::complete(const Strip& strip) const {
+  if (is_late()) return deliver(strip);
+  run_program(strip.row, strip.column, strip.rows, strip.columns);
+}
+
+void Destination::deliver(const Strip& strip) const {
+  const bool is_direct =
+      epilogue_->has_plain_program_ && widens_to_float(output_.dtype) && output_.column_stride == 1;
+  const Tile sums = {strip.sums, DType::kFloat32, strip.pitch};
+  INGOT_FOR_ISA(call_->isa, finish_strip)
+  (strip, {.bias = bias_.data != nullptr ? bias_.at(0, strip.column) : Tile{},
+           .addend = addend_.data != nullptr ? addend_.at(strip.row, strip.column) : Tile{},
+           .activation = finish_.activation,
+           .low = finish_.low,
+           .high = finish_.high,
+           .function = is_direct ? epilogue_->function_ : ScalarFn::kInput,
+           .out = is_direct ? output_.at(strip.row, strip.column) : sums,
+           .isa = call_->isa});
+  if (!is_direct) run_program(sums, strip.row, strip.column, strip.rows, strip.columns);
+}
+
+void Destination::run_program(const Tile& sums, int64_t row, int64_t column, int64_t rows,
+                              int64_t columns) const {
+  const TileProgram& program = epilogue_->program_;
+  Tile inputs[kMaxScalarInputs] = {sums};
+  for (int number = 1; number < program.input_count(); ++number) {
     inputs[number] = inputs_[number].at(row, column);
   }
-  call_->report(program_->run(inputs, output_.at(row, column), rows, columns));
+  call_->report(program.run(inputs, output_.at(row, column), rows, columns));
 }
 
 }  // namespace ingot::cpu

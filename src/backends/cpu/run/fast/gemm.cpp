@@ -4,8 +4,10 @@
 #include "backends/cpu/run/fast/gemm.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "backends/cpu/run/fast/gemm_blocks.h"
+#include "backends/cpu/run/fast/strips.h"
 #include "backends/cpu/run/kernels/elementwise.h"
 
 namespace ingot::cpu {
@@ -30,33 +32,43 @@ class GemmRun {
         packer_(packer),
         destination_(destination),
         chunks_(gemm, packer.multiplier()),
-        blocks_(gemm, packer, threads) {}
+        blocks_(gemm, packer, threads),
+        panel_floats_(gemm.panels == nullptr ? blocks_.most_columns() * chunks_.largest() : 0) {}
 
   int64_t task_count() const { return blocks_.count(); }
 
+  // A thread's scratch holds the panels that were not packed at load, and sums that finish late.
+  size_t scratch_bytes() const {
+    const int64_t rows = chunks_.count() > 1 ? blocks_.most_rows() : kTileRows;
+    const int64_t sums = (rows + 1) * blocks_.most_columns() + Destination::kProgramElements;
+    return (panel_floats_ + (destination_.is_late() ? sums : 0)) * sizeof(float);
+  }
+
   void run_task(int64_t task, float* scratch) const {
     const Block block = blocks_[task];
+    const Strip sums = destination_.place({block.batch * gemm_.batch_rows + block.row,
+                                           block.batch * gemm_.batch_columns + block.column,
+                                           block.rows, block.columns, scratch + panel_floats_,
+                                           packer_.padded(block.columns)});
     for (int64_t index = 0; index < chunks_.count(); ++index) {
       const Chunk chunk = chunks_[index];
       TileProduct product = {.segments = chunk.segments,
                              .depth = chunk.depth,
                              .panel_width = blocks_.panel_width(),
                              .columns = block.columns,
-                             .out_pitch = destination_.pitch(),
-                             .is_out_cold = true,
-                             .workspace = scratch};
+                             .out_pitch = sums.pitch,
+                             .is_out_cold = !destination_.is_late()};
       if (gemm_.panels != nullptr) {
         product.panels = panels_of(block);
         product.panel_depth = gemm_.segments * gemm_.depth;
         product.first_step = chunks_.first_step(chunk);
-        sweep(block, index, look_ahead(task, block, index), product);
+        sweep(block, sums, index, look_ahead(task, block, index), product);
       } else {
-        float* panels = scratch + packer_.multiplier().workspace_floats;
-        product.panels = panels;
+        product.panels = scratch;
         product.panel_depth = chunk.segments * chunk.depth;
         packer_.pack(factors_.right(block.batch).at(chunks_.first_step(chunk), block.column),
-                     product.panel_depth, block.columns, product.panel_width, panels);
-        sweep(block, index, {}, product);
+                     product.panel_depth, block.columns, product.panel_width, scratch);
+        sweep(block, sums, index, {}, product);
       }
     }
   }
@@ -84,9 +96,9 @@ class GemmRun {
   }
 
   // Each chunk but the first adds to what the one before it wrote.
-  void aim(TileProduct& product, int64_t row, int64_t column, int64_t index) const {
-    product.out = destination_.sums(row, column);
-    product.finish = destination_.finish(row, column);
+  void aim(TileProduct& product, const Strip& sums, int64_t index) const {
+    product.out = sums.sums;
+    product.finish = destination_.finish(sums.row, sums.column);
     if (index + 1 < chunks_.count()) product.finish.activation = Activation::kNone;
     if (index == 0) return;
     product.finish.bias = nullptr;
@@ -95,7 +107,7 @@ class GemmRun {
   }
 
   // Passes all of a block's rows over one chunk of its panels.
-  void sweep(const Block& block, int64_t index, const Lookahead& lookahead,
+  void sweep(const Block& block, Strip waiting, int64_t index, const Lookahead& lookahead,
              TileProduct& product) const {
     const Chunk chunk = chunks_[index];
     const bool is_last = index + 1 == chunks_.count();
@@ -106,13 +118,14 @@ class GemmRun {
     product.prefetch_step =
         intervals > 0 ? divide_up(lookahead.floats * sizeof(float), all_intervals) : 0;
 
-    const float* rows[Chunk::kMaxSegments * kAmxTileRows];
+    const float* rows[Chunk::kMaxSegments * kTileRows];
     blocking::RowTable table(factors_, block.batch, chunk, rows, multiplier.tile_rows);
-    const int64_t first_row = block.batch * gemm_.batch_rows + block.row;
-    const int64_t column = block.batch * gemm_.batch_columns + block.column;
     Finish& finish = product.finish;
-    aim(product, first_row, column, index);
-    int64_t delivered = 0;
+    aim(product, waiting, index);
+    waiting.rows = 0;
+    const int64_t width = packer_.padded(block.columns);
+    // Sums that are made in one go can use the same few lines of scratch over and over.
+    const bool starts_over = destination_.is_late() && chunks_.count() == 1;
     for (int64_t done = 0; done < block.rows;) {
       const int count = next_tile_rows(block.rows - done, multiplier.tile_rows);
       product.rows = table.locate(block.row + done, count);
@@ -123,11 +136,12 @@ class GemmRun {
       if (finish.addend != nullptr) finish.addend += count * finish.addend_pitch;
 
       done += count;
-      const int64_t waiting = done - delivered;
-      if (is_last &&
-          (done == block.rows || waiting * block.columns >= Destination::kProgramElements)) {
-        destination_.run_program(first_row + delivered, column, waiting, block.columns);
-        delivered = done;
+      waiting.rows += count;
+      if (is_last && (waiting.rows * width >= Destination::kProgramElements || done == block.rows)) {
+        destination_.complete(waiting);
+        if (starts_over) product.out = waiting.sums;
+        waiting.sums = product.out;
+        waiting.row += std::exchange(waiting.rows, 0);
       }
     }
   }
@@ -138,6 +152,7 @@ class GemmRun {
   const Destination& destination_;
   Chunks chunks_;
   Blocks blocks_;
+  int64_t panel_floats_;
 };
 
 }  // namespace
@@ -147,33 +162,36 @@ bool are_factors(const TensorView& left, const TensorView& right) {
          (has_pair_rows(left) && has_pair_rows(right));
 }
 
-Status FactorViews::read(const KernelCall& call, const Packer& packer, bool is_packed) {
-  left = packer.takes_pairs() ? as_words(call.input(0)) : call.input(0);
-  right = packer.takes_pairs() ? as_words(call.input(1)) : call.input(1);
-  const Multiplier& multiplier = packer.multiplier();
-  const bool widens = left.dtype != DType::kFloat32;
-  INGOT_TRY(call.scratch.reserve(
-      multiplier.workspace_floats * sizeof(float) + (is_packed ? 0 : multiplier.block_bytes),
-      widens ? left.element_count() * sizeof(float) : 0));
-  if (!widens) return {};
-
-  left.data = call.scratch.shared<float>();
-  left.dtype = DType::kFloat32;
-  int64_t stride = 1;
-  for (int axis = left.rank - 1; axis >= 0; --axis) {
-    left.strides[axis] = stride;
-    stride *= left.shape[axis];
+FactorViews FactorViews::of(const KernelCall& call, const Packer& packer) {
+  if (packer.takes_pairs()) return {as_words(call.input(0)), as_words(call.input(1))};
+  TensorView left = call.input(0);
+  if (left.dtype != DType::kFloat32) {
+    left.dtype = DType::kFloat32;
+    int64_t stride = 1;
+    for (int axis = left.rank - 1; axis >= 0; --axis) {
+      left.strides[axis] = stride;
+      stride *= left.shape[axis];
+    }
   }
-  copy_tensor(call.input(0), left, call.pool, packer.isa());
-  return {};
+  return {left, call.input(1)};
 }
 
-void run_gemm(const Gemm& gemm, const Factors& factors, const Packer& packer,
-              const Destination& destination, const KernelCall& call) {
+Status run_gemm(const Gemm& gemm, FactorViews& views, const Factors& factors, const Packer& packer,
+                const Destination& destination, const KernelCall& call) {
+  if (packer.multiplier().has_tiles()) return run_strips(gemm, factors, packer, destination, call);
+
   const GemmRun run(gemm, factors, packer, destination, call.pool.thread_count());
+  const bool widens = !packer.takes_pairs() && call.input(0).dtype != DType::kFloat32;
+  INGOT_TRY(call.scratch.reserve(run.scratch_bytes(),
+                                 widens ? views.left.element_count() * sizeof(float) : 0));
+  if (widens) {
+    views.left.data = call.scratch.shared<float>();
+    copy_tensor(call.input(0), views.left, call.pool, packer.isa());
+  }
   call.pool.for_each(run.task_count(), [&](int64_t task, int thread) {
     run.run_task(task, call.scratch.of_thread<float>(thread));
   });
+  return {};
 }
 
 }  // namespace ingot::cpu

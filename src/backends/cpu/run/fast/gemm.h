@@ -60,11 +60,13 @@ struct FactorViews {
   TensorView left;
   TensorView right;
 
-  // Reserves the scratch that run_gemm needs, and widens a left factor into it if need be.
-  Status read(const KernelCall& call, const Packer& packer, bool is_packed);
+  // For a Packer that does not take pairs, a left factor that is in them is to be widened. This
+  // gives it its strides, and run_gemm its data.
+  static FactorViews of(const KernelCall& call, const Packer& packer);
 };
 
-void run_gemm(const Gemm& gemm, const Factors& factors, const Packer& packer,
-              const Destination& destination, const KernelCall& call);
+// `factors` reads `views`.
+Status run_gemm(const Gemm& gemm, FactorViews& views, const Factors& factors, const Packer& packer,
+                const Destination& destination, const KernelCall& call);
 
 }  // namespace ingot::cpu

@@ -98,6 +98,8 @@ class Blocks {
   int64_t count() const { return gemm_.batches * row_blocks_ * column_blocks_; }
   int64_t row_blocks() const { return row_blocks_; }
   int64_t panel_width() const { return panel_width_; }
+  int64_t most_rows() const { return divide_up(tiles_, row_blocks_) * tile_rows_; }
+  int64_t most_columns() const { return divide_up(panels_, column_blocks_) * panel_width_; }
   bool shares_out_rows() const { return shares_out_rows_; }
 
   Block operator[](int64_t task) const {

@@ -72,28 +72,20 @@ class ImageFactors final : public Factors {
     const float* data = static_cast<const float*>(image_.data) + group * depth_ + chunk.offset;
     const Position first_tap = Position::of(chunk.first_segment, taps_);
     Position pixel = Position::of(row, pixels_);
-    if (window_.width.source(pixel.x, 0) >= 0 && pixel.x + count <= inner_end_) {
-      // Within a line and clear of its ends, the pixels' taps are all inside or all outside.
-      const int64_t step = window_.width.stride * image_.strides[kWidthAxis];
-      bool is_inside = true;
+    const int64_t step = window_.width.stride * image_.strides[kWidthAxis];
+    const int64_t first_x = pixel.x;
+    bool is_inside = true;
+    for (int done = 0; done < count;) {
+      const int run = static_cast<int>(std::min<int64_t>(count - done, pixels_.x - pixel.x));
       Position tap = first_tap;
       for (int64_t segment = 0; segment < chunk.segments; ++segment, tap.advance(taps_)) {
-        const float* first = source(data, pixel, tap);
-        is_inside &= first != kZeros;
-        const int64_t apart = first == kZeros ? 0 : step;
-        for (int index = 0; index < count; ++index) {
-          rows[segment * pitch + index] = first + index * apart;
-        }
+        is_inside &= locate_run(data, pixel, tap, run, rows + segment * pitch + done);
       }
-      return {is_inside ? inner_end_ - pixel.x : 0, step};
+      done += run;
+      pixel.x += run - 1;
+      pixel.advance(pixels_);
     }
-    for (int index = 0; index < count; ++index, pixel.advance(pixels_)) {
-      Position tap = first_tap;
-      for (int64_t segment = 0; segment < chunk.segments; ++segment, tap.advance(taps_)) {
-        rows[segment * pitch + index] = source(data, pixel, tap);
-      }
-    }
-    return {};
+    return {is_inside ? inner_end_ - first_x : 0, step};
   }
 
   Tile right(int64_t group) const override {
@@ -106,19 +98,28 @@ class ImageFactors final : public Factors {
   bool has_unbroken_lines() const {
     const WindowAxis& width = window_.width;
     return window_.groups == 1 && width.dilation == 1 && image_.strides[kWidthAxis] == depth_ &&
+           depth_ * width.taps <= kMaxTileDepth &&
            width.pad <= 0 && width.source(pixels_.x - 1, width.taps - 1) < image_.shape[kWidthAxis];
   }
 
-  const float* source(const float* data, const Position& pixel, const Position& tap) const {
+  // Locates one tap of some pixels of a line, and says whether the first of them is in the image.
+  bool locate_run(const float* data, const Position& pixel, const Position& tap, int count,
+                  const float** rows) const {
     const int64_t z = window_.depth.source(pixel.z, tap.z);
     const int64_t y = window_.height.source(pixel.y, tap.y);
-    const int64_t x = window_.width.source(pixel.x, tap.x);
-    if (!is_within(z, image_.shape[kDepthAxis]) || !is_within(y, image_.shape[kHeightAxis]) ||
-        !is_within(x, image_.shape[kWidthAxis])) {
-      return kZeros;
+    const bool has_line =
+        is_within(z, image_.shape[kDepthAxis]) && is_within(y, image_.shape[kHeightAxis]);
+    const int64_t width = has_line ? image_.shape[kWidthAxis] : 0;
+    const int64_t stride = window_.width.stride;
+    const int64_t step = stride * image_.strides[kWidthAxis];
+    const int64_t first = window_.width.source(pixel.x, tap.x);
+    int64_t offset = pixel.batch * image_.strides[kBatchAxis] + z * image_.strides[kDepthAxis] +
+                     y * image_.strides[kHeightAxis] + first * image_.strides[kWidthAxis];
+    int64_t x = first;
+    for (int index = 0; index < count; ++index, x += stride, offset += step) {
+      rows[index] = is_within(x, width) ? data + offset : kZeros;
     }
-    return data + pixel.batch * image_.strides[kBatchAxis] + z * image_.strides[kDepthAxis] +
-           y * image_.strides[kHeightAxis] + x * image_.strides[kWidthAxis];
+    return is_within(first, width);
   }
 
   const ConvWindow& window_;

@@ -28,7 +28,8 @@ class MatrixFactors final : public Factors {
   EvenRows locate(int64_t batch, int64_t row, int count, const Chunk& chunk, const float** rows,
                   int /*pitch*/) const override {
     const Tile a = is_one_product_ ? all_rows_ : matrix_in_batch(a_, batch);
-    const float* first = static_cast<const float*>(a.data) + row * a.row_stride + chunk.offset;
+    const void* start = is_one_product_ ? a_.data : a.data;
+    const float* first = static_cast<const float*>(start) + row * a.row_stride + chunk.offset;
     for (int index = 0; index < count; ++index) rows[index] = first + index * a.row_stride;
     return {INT64_MAX, a.row_stride};
   }
@@ -48,7 +49,7 @@ class MatrixFactors final : public Factors {
 class MatMul final : public Kernel {
  public:
   Status prepare(const KernelSetup& setup) override {
-    INGOT_TRY(epilogue_.prepare(setup));
+    INGOT_TRY(epilogue_.prepare(setup, 2, /*can_be_late=*/true));
     packer_ = Packer(setup.isa, setup.typical.input(0).dtype == DType::kBFloat16);
     const TensorView& b = setup.typical.input(1);
     if (b.rank != 2 || !setup.is_constant(1)) return {};
@@ -68,8 +69,7 @@ class MatMul final : public Kernel {
   }
 
   Status run(const KernelCall& call) const override {
-    FactorViews views;
-    INGOT_TRY(views.read(call, packer_, panels_ != nullptr));
+    FactorViews views = FactorViews::of(call, packer_);
     const TensorView& a = views.left;
     const TensorView& result = call.output();
     const MatrixFactors factors(a, views.right);
@@ -82,9 +82,7 @@ class MatMul final : public Kernel {
                        .depth = a.shape[a.rank - 1],
                        .batch_rows = rows,
                        .panels = panels_};
-
-    run_gemm(gemm, factors, packer_, Destination(epilogue_, call), call);
-    return {};
+    return run_gemm(gemm, views, factors, packer_, Destination(epilogue_, call), call);
   }
 
  private:

@@ -72,15 +72,18 @@ struct Multiplier {
   int tile_rows = 0;
   int64_t tile_depth = 0;
   int64_t block_bytes = 0;  // of panels, that may be counted on to stay in the second-level cache
-  int64_t workspace_floats = 0;
   void (*multiply)(const TileProduct&) = nullptr;
 
-  // For run_strips alone. A task calls `begin` and `end` round its products, and `stage_rows` once
-  // for each tile of rows, with a workspace of tile_rows * (panel_depth + 2 * kLineFloats) floats.
+  // The tile unit alone has these. A task calls `begin` and `end` round its products, and
+  // `stage_rows` once for each tile of rows, with a workspace of
+  // tile_rows * (panel_depth + 2 * kLineFloats) floats. It writes whole tiles, and of a Finish it
+  // applies only the addend.
   int depth_multiple = 1;  // panels have rows of zeros up to it
   void (*begin)() = nullptr;
   void (*stage_rows)(TileProduct&) = nullptr;
   void (*end)() = nullptr;
+
+  bool has_tiles() const { return stage_rows != nullptr; }
 };
 
 INGOT_DECLARE_PER_ISA(extern const Multiplier kMultiplier)

@@ -6,7 +6,7 @@ namespace ingot::cpu {
 
 void multiply_rows(const Multiplier& multiplier, const float* first, int64_t pitch, int64_t count,
                    TileProduct& product) {
-  const float* rows[kAmxTileRows];
+  const float* rows[kTileRows];
   product.rows = rows;
   Finish& finish = product.finish;
   while (count > 0) {
@@ -26,6 +26,11 @@ bool has_float_rows(const TensorView& tensor) {
   if (tensor.dtype != DType::kFloat32 || tensor.rank == 0) return false;
   const int last = tensor.rank - 1;
   return tensor.strides[last] == 1 || tensor.shape[last] == 1 || tensor.element_count() == 0;
+}
+
+bool has_widening_rows(TensorView tensor) {
+  tensor.dtype = compute_type(tensor.dtype);
+  return has_float_rows(tensor);
 }
 
 bool has_pair_rows(const TensorView& tensor) {
@@ -65,12 +70,13 @@ int64_t Packer::panel_width(int64_t columns) const {
 void Packer::pack(const Tile& matrix, int64_t depth, int64_t columns, int64_t panel_width,
                   float* panels) const {
   if (depth == 0) return;
+  const int64_t panel_depth = padded_depth(depth);
   for (int64_t column = 0; column < columns; column += panel_width) {
     const int64_t width = std::min(panel_width, columns - column);
     const int64_t pitch = padded(width);
-    float* panel = panels + column * depth;
+    float* panel = panels + column * panel_depth;
     // Nobody reads the sums of the spare lanes, but subnormal numbers there would be slow.
-    if (width < pitch) std::fill_n(panel, depth * pitch, 0.0F);
+    std::fill(panel + (width < pitch ? 0 : depth * pitch), panel + panel_depth * pitch, 0.0F);
     copy_(matrix.at(0, column), {panel, DType::kFloat32, pitch}, depth, width);
   }
 }
@@ -85,13 +91,13 @@ Status Packer::pack_weight(const KernelSetup& setup, int input, int64_t groups, 
   if (takes_pairs_) weight = as_words(weight);
   const int64_t columns = weight.shape[0] / groups;
   const int64_t depth = weight.shape[1];
-  const int64_t group_floats = padded(columns) * depth;
+  const int64_t group_floats = padded(columns) * padded_depth(depth);
   if (group_floats == 0) return {};
 
   void* memory = nullptr;
   bool is_new = false;
   const WeightFormat format = takes_pairs_ ? WeightFormat::kPairPanels : WeightFormat::kPanels;
-  INGOT_TRY(setup.packed_weight(input, format_key(format, panel_width, groups),
+  INGOT_TRY(setup.packed_weight(input, format_key(format, panel_width, groups << 1 | multiplier_->has_tiles()),
                                 groups * group_floats * sizeof(float), memory, is_new));
   panels = static_cast<const float*>(memory);
   if (!is_new) return {};
@@ -102,7 +108,7 @@ Status Packer::pack_weight(const KernelSetup& setup, int input, int64_t groups, 
     const int64_t group = task / group_panels;
     const int64_t column = task % group_panels * panel_width;
     pack(matrix.at(0, group * columns + column), depth, std::min(panel_width, columns - column),
-         panel_width, static_cast<float*>(memory) + group * group_floats + column * depth);
+         panel_width, static_cast<float*>(memory) + group * group_floats + column * padded_depth(depth));
   });
   return {};
 }

@@ -48,6 +48,8 @@ constexpr bool widens_to_float(DType dtype) {
 
 // Whether the last axis is contiguous float32.
 bool has_float_rows(const TensorView& tensor);
+// Whether it is contiguous float32 or a half type.
+bool has_widening_rows(TensorView tensor);
 // Whether a tensor is bfloat16 in whole pairs, which are neighbours along its last axis.
 bool has_pair_rows(const TensorView& tensor);
 // Such a tensor, or one of bytes in whole fours, as float32 words.
@@ -71,8 +73,11 @@ class Packer {
   // As wide as the registers allow, without leaving a needlessly thin last panel.
   int64_t panel_width(int64_t columns) const;
   int64_t padded(int64_t columns) const { return round_up_to(columns, multiplier_->lanes); }
+  int64_t padded_depth(int64_t depth) const {
+    return round_up_to(depth, multiplier_->depth_multiple);
+  }
 
-  // `matrix` is [depth, columns], and `panels` takes depth * padded(columns) floats.
+  // `matrix` is [depth, columns], and `panels` takes padded_depth(depth) * padded(columns) floats.
   void pack(const Tile& matrix, int64_t depth, int64_t columns, int64_t panel_width,
             float* panels) const;
 

@@ -18,20 +18,21 @@ class StripRun {
            int threads)
       : gemm_(gemm),
         factors_(factors),
+        packer_(packer),
         multiplier_(packer.multiplier()),
         sink_(sink),
         blocks_(gemm, packer, threads),
         width_(blocks_.panel_width()),
-        depth_(round_up_to(gemm.segments * gemm.depth, multiplier_.depth_multiple)),
+        depth_(packer.padded_depth(gemm.segments * gemm.depth)),
         table_bytes_(aligned_size(gemm.segments * multiplier_.tile_rows * sizeof(float*))) {}
 
   int64_t task_count() const { return blocks_.count(); }
 
-  // A thread's scratch holds the table of rows, the sums, and the multiplier's workspace.
+  // A thread's scratch holds the table of rows, the sums, the multiplier's workspace, and the panels
+  // that were not packed at load.
   size_t scratch_bytes() const {
-    const int64_t staged =
-        multiplier_.stage_rows != nullptr ? multiplier_.tile_rows * (depth_ + 2 * kLineFloats) : 0;
-    return table_bytes_ + (kStripSums + staged) * sizeof(float);
+    const int64_t panels = gemm_.panels == nullptr ? blocks_.most_columns() * depth_ : 0;
+    return table_bytes_ + (kStripSums + workspace_floats() + panels) * sizeof(float);
   }
 
   void run_task(int64_t task, std::byte* scratch) const {
@@ -46,33 +47,48 @@ class StripRun {
                            .panel_depth = depth_,
                            .out_pitch = pitch,
                            .workspace = sums + kStripSums};
-    look_ahead(task, block, product);
+    const float* panels = find_panels(task, block, product);
     blocking::RowTable table(factors_, block.batch, {0, gemm_.segments, 0, gemm_.depth},
                              reinterpret_cast<const float**>(scratch), tile_rows);
 
     // A block that is one strip wide keeps several tiles of rows before it hands them on.
     const int64_t most_rows = block.columns <= pitch ? kStripSums / pitch : tile_rows;
     Strip strip = {.row = block.batch * gemm_.batch_rows + block.row, .sums = sums, .pitch = pitch};
-    if (multiplier_.begin != nullptr) multiplier_.begin();
+    if (multiplier_.has_tiles()) multiplier_.begin();
     for (int64_t done = 0; done < block.rows;) {
       const int count = next_tile_rows(block.rows - done, tile_rows);
       product.rows = table.locate(block.row + done, count);
       product.row_count = count;
       product.out = sums + strip.rows * pitch;
-      if (multiplier_.stage_rows != nullptr) multiplier_.stage_rows(product);
+      if (multiplier_.has_tiles()) multiplier_.stage_rows(product);
       done += count;
       strip.rows += count;
       const bool is_full = done == block.rows || strip.rows + tile_rows > most_rows;
-      sweep(block, product, strip, is_full);
+      sweep(block, panels, product, strip, is_full);
       if (is_full) {
         strip.row += strip.rows;
         strip.rows = 0;
       }
     }
-    if (multiplier_.end != nullptr) multiplier_.end();
+    if (multiplier_.has_tiles()) multiplier_.end();
   }
 
  private:
+  int64_t workspace_floats() const {
+    return multiplier_.has_tiles() ? multiplier_.tile_rows * (depth_ + 2 * kLineFloats) : 0;
+  }
+
+  const float* find_panels(int64_t task, const Block& block, TileProduct& product) const {
+    if (gemm_.panels != nullptr) {
+      look_ahead(task, block, product);
+      return panels_of(block);
+    }
+    float* panels = product.workspace + workspace_floats();
+    packer_.pack(factors_.right(block.batch).at(0, block.column), gemm_.segments * gemm_.depth,
+                 block.columns, width_, panels);
+    return panels;
+  }
+
   const float* panels_of(const Block& block) const {
     return gemm_.panels + block.batch * gemm_.batch_floats + block.column * depth_;
   }
@@ -89,10 +105,10 @@ class StripRun {
   }
 
   // Passes one tile of rows over the block's panels.
-  void sweep(const Block& block, TileProduct& product, Strip& strip, bool delivers) const {
+  void sweep(const Block& block, const float* panels, TileProduct& product, Strip& strip, bool delivers) const {
     const int64_t panel_bytes = product.prefetch_step * (depth_ / kPrefetchInterval);
     for (int64_t column = 0; column < block.columns; column += strip.pitch) {
-      product.panels = panels_of(block) + column * depth_;
+      product.panels = panels + column * depth_;
       product.columns = std::min(strip.pitch, block.columns - column);
       multiplier_.multiply(product);
       if (panel_bytes != 0) product.prefetch += panel_bytes * divide_up(product.columns, width_);
@@ -104,6 +120,7 @@ class StripRun {
 
   const Gemm& gemm_;
   const Factors& factors_;
+  const Packer& packer_;
   const Multiplier& multiplier_;
   const StripSink& sink_;
   blocking::Blocks blocks_;

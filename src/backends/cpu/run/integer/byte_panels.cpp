@@ -80,8 +80,9 @@ Status BytePanels::prepare(const KernelSetup& setup, const ConvWindow& window, i
 
   Shape shape = {weight.shape[0] / window.groups, window.taps(), weight.shape[1] / window.taps()};
   shape.tap_words = tap_words_ = divide_up(shape.channels, kWordBytes);
-  shape.width = Packer(setup.isa, plainest.multiplier).panel_width(shape.columns);
-  shape.depth = round_up_to(shape.taps * tap_words_, plainest.multiplier.depth_multiple);
+  const Packer layout(setup.isa, plainest.multiplier);
+  shape.width = layout.panel_width(shape.columns);
+  shape.depth = layout.padded_depth(shape.taps * tap_words_);
   const int64_t group_panels = divide_up(shape.columns, shape.width);
   const int64_t panel_bytes = shape.width * shape.depth * kWordBytes;
   group_words_ = group_panels * shape.width * shape.depth;

@@ -70,7 +70,12 @@ HWY_INLINE Floats read_first(const typename Format::Element* from, int64_t count
     return load_first(from, count);
   } else {
     uint16_t lanes[kLanes] = {};
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+    const hn::Rebind<uint16_t, FloatTag> halves;
+    hn::StoreU(hn::MaskedLoad(hn::FirstN(halves, count), halves, from), halves, lanes);
+#else
     std::memcpy(lanes, from, count * sizeof(*from));
+#endif
     return Format::read(lanes);
   }
 }
@@ -82,7 +87,12 @@ HWY_INLINE void write_first(Floats values, typename Format::Element* to, int64_t
   } else {
     uint16_t lanes[kLanes];
     Format::write(values, lanes);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+    const hn::Rebind<uint16_t, FloatTag> halves;
+    hn::BlendedStore(hn::LoadU(halves, lanes), hn::FirstN(halves, count), halves, to);
+#else
     std::memcpy(to, lanes, count * sizeof(*to));
+#endif
   }
 }
 

@@ -8,6 +8,7 @@
 namespace ingot::cpu::INGOT_ISA {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+inline constexpr float kLog2OfE = 1.44269504F;
 
 // Coefficients come lowest power first.
 template <typename... Rest>
@@ -45,7 +46,7 @@ struct Exponential {
 HWY_INLINE Exponential split_exponential(Floats x) {
   // Adding this leaves the nearest integer in the low bits.
   const Floats shifter = splat(0x1.8p23F + 127);
-  const Floats shifted = hn::MulAdd(x, splat(1.44269504F), shifter);
+  const Floats shifted = hn::MulAdd(x, splat(kLog2OfE), shifter);
   const Floats n = shifted - shifter;
   // The logarithm of two in two parts, so that the first product is exact.
   const Floats r =

@@ -93,59 +93,72 @@ inline void stage_rows(TileProduct& product) {
   product.staged_pitch = pitch;
 }
 
-// `width` is one or two tiles'.
+// Which of the four tiles of sums are in use.
+struct Extent {
+  bool has_lower_rows;
+  bool is_wide;
+};
+
 template <typename Words>
-HWY_INLINE void add_step(const float* left, int64_t pitch, bool has_lower_rows, const float* right,
-                         int64_t width) {
-  const bool is_wide = width > kSide;
+HWY_INLINE void add_step(const float* left, int64_t pitch, const float* right, Extent extent) {
   load_tile<kUpperRows>(left, pitch);
-  stream_tile<kFirstColumns>(right, width);
+  stream_tile<kFirstColumns>(right, kPanelWidth);
   Words::template add_product<0, kUpperRows, kFirstColumns>();
-  if (is_wide) {
-    stream_tile<kSecondColumns>(right + kSide, width);
+  if (extent.is_wide) {
+    stream_tile<kSecondColumns>(right + kSide, kPanelWidth);
     Words::template add_product<1, kUpperRows, kSecondColumns>();
   }
-  if (has_lower_rows) {
+  if (extent.has_lower_rows) {
     load_tile<kLowerRows>(left + kSide * pitch, pitch);
     Words::template add_product<2, kLowerRows, kFirstColumns>();
-    if (is_wide) Words::template add_product<3, kLowerRows, kSecondColumns>();
+    if (extent.is_wide) Words::template add_product<3, kLowerRows, kSecondColumns>();
   }
 }
 
-// Whole tiles are written, whatever the number of rows.
-HWY_INLINE void store_sums(float* to, int64_t pitch, bool has_lower_rows, int64_t width) {
+HWY_INLINE void load_sums(const float* from, int64_t pitch, Extent extent) {
+  load_tile<0>(from, pitch);
+  if (extent.is_wide) load_tile<1>(from + kSide, pitch);
+  if (!extent.has_lower_rows) return;
+  load_tile<2>(from + kSide * pitch, pitch);
+  if (extent.is_wide) load_tile<3>(from + kSide * pitch + kSide, pitch);
+}
+
+HWY_INLINE void store_sums(float* to, int64_t pitch, Extent extent) {
   store_tile<0>(to, pitch);
-  if (width > kSide) store_tile<1>(to + kSide, pitch);
-  if (!has_lower_rows) return;
+  if (extent.is_wide) store_tile<1>(to + kSide, pitch);
+  if (!extent.has_lower_rows) return;
   store_tile<2>(to + kSide * pitch, pitch);
-  if (width > kSide) store_tile<3>(to + kSide * pitch + kSide, pitch);
+  if (extent.is_wide) store_tile<3>(to + kSide * pitch + kSide, pitch);
 }
 
 // See strips.h.
 template <typename Words>
 void multiply_strip(const TileProduct& product) {
-  const int64_t width = product.panel_width;
-  const int64_t depth = product.panel_depth;
+  const int64_t depth = product.segments * product.depth;
   const int64_t pitch = product.staged_pitch;
   const int64_t prefetch_step = product.prefetch_step * (kSide / kPrefetchInterval);
-  const bool has_lower_rows = product.row_count > kSide;
   const float* const left = product.staged;
-  const float* right = product.panels;
   auto prefetch = reinterpret_cast<uintptr_t>(product.prefetch);
-  for (int64_t column = 0; column < product.columns; column += width) {
-    clear_sums();
-    for (int64_t step = 0; step < depth; step += kSide, right += kSide * width) {
-      add_step<Words>(left + step, pitch, has_lower_rows, right, width);
+  for (int64_t column = 0; column < product.columns; column += kPanelWidth) {
+    const Extent extent = {product.row_count > kSide, product.columns - column > kSide};
+    if (product.finish.addend != nullptr) {
+      load_sums(product.finish.addend + column, product.finish.addend_pitch, extent);
+    } else {
+      clear_sums();
+    }
+    const float* right = product.panels + column * product.panel_depth;
+    for (int64_t step = 0; step < depth; step += kSide, right += kSide * kPanelWidth) {
+      add_step<Words>(left + step, pitch, right, extent);
       prefetch_lines(prefetch, prefetch_step);
     }
-    store_sums(product.out + column, product.out_pitch, has_lower_rows, width);
+    store_sums(product.out + column, product.out_pitch, extent);
   }
 }
 
 template <typename Words>
 constexpr Multiplier strip_multiplier() {
-  return {.lanes = kLanes,
-          .panel_vectors = kPanelWidth / kLanes,
+  return {.lanes = kPanelWidth,
+          .panel_vectors = 1,
           .tile_rows = kAmxTileRows,
           .tile_depth = INT32_MAX,
           .block_bytes = 512 << 10,

@@ -1,6 +1,8 @@
 #include "backends/cpu/run/fast/attention.h"
 
+#include "backends/cpu/run/fast/simd/bfloat16.h"
 #include "backends/cpu/run/fast/simd/finish.h"
+#include "backends/cpu/run/simd/halves.h"
 
 namespace ingot::cpu::INGOT_ISA {
 namespace {
@@ -29,7 +31,7 @@ void hide(float* scores, const uint8_t* keep, int64_t count) {
 }
 
 // It may overlook a NaN, which reaches the total through its own exponential.
-float largest(const float* scores, int64_t count) {
+HWY_INLINE float largest(const float* scores, int64_t count) {
   Floats even = splat(-kInfinity);
   Floats odd = even;
   int64_t index = 0;
@@ -41,13 +43,18 @@ float largest(const float* scores, int64_t count) {
   return max_of_lanes(hn::Max(even, odd));
 }
 
-float weigh(float* scores, int64_t visible, int64_t count, RunningSoftmax& softmax) {
+// Hides the scores from `visible` on, and gives the softmax's new maximum.
+HWY_INLINE float raise_max(float* scores, int64_t visible, int64_t count, float max) {
   for (int64_t index = visible - visible % kLanes; index < count; index += kLanes) {
     const auto is_visible = hn::FirstN(kFloats, HWY_MAX(visible - index, 0));
     store(hn::IfThenElse(is_visible, load(scores + index), splat(-kInfinity)), scores + index);
   }
   const float found = largest(scores, count);
-  const float max = HWY_MAX(softmax.max, found);
+  return HWY_MAX(max, found);
+}
+
+float weigh(float* scores, int64_t visible, int64_t count, RunningSoftmax& softmax) {
+  const float max = raise_max(scores, visible, count, softmax.max);
   // While every key is hidden, subtracting the maximum would give NaN.
   const Floats shift = splat(max == -kInfinity ? 0 : max);
   const float shrink = hn::GetLane(exp_bounded(splat(softmax.max) - shift));
@@ -61,37 +68,53 @@ float weigh(float* scores, int64_t visible, int64_t count, RunningSoftmax& softm
   return shrink;
 }
 
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+#if INGOT_HAS_PAIRS
 
-void narrow(float* row, int64_t count) {
-  for (int64_t index = 0; index < count; index += kLanes) {
-    __m256 words;
-    asm("vcvtneps2bf16 %1, %0" : "=v"(words) : "v"(load(row + index).raw));
-    _mm256_storeu_ps(row + index / 2, words);
+float weigh_in_pairs(float* scores, int64_t visible, int64_t count, float scale,
+                     RunningSoftmax& softmax) {
+  count = (count + 2 * kLineFloats - 1) & -(2 * kLineFloats);
+  const float max = raise_max(scores, visible, count, softmax.max);
+  const Floats shift = splat(max == -kInfinity ? 0 : max);
+  const Floats factor = splat(scale * kLog2OfE);
+  const auto weight_of = [&](Floats score) { return rough_exp2((score - shift) * factor); };
+  const float shrink = hn::GetLane(weight_of(splat(softmax.max)));
+  Floats total = splat(0);
+  for (int64_t index = 0; index < count; index += 2 * kLanes) {
+    const Floats first = weight_of(load(scores + index));
+    const Floats second = weight_of(load(scores + index + kLanes));
+    store(to_pairs(first, second), scores + index / 2);
+    total += first + second;
   }
+  softmax = {max, softmax.total * shrink + sum_of_lanes(total)};
+  return shrink;
 }
 
-void pair_up(const uint16_t* even, const uint16_t* odd, int64_t count, float* words) {
-  constexpr hn::Rebind<uint16_t, FloatTag> kHalves;
-  for (int64_t index = 0; index < count; index += kLanes) {
-    const auto inside = hn::FirstN(kHalves, HWY_MIN(count - index, kLanes));
-    const auto widen = [&](const uint16_t* row) {
-      return hn::PromoteTo(kInts32, hn::MaskedLoad(inside, kHalves, row + index));
+void pair_up(const Tile& values, int64_t rows, int64_t columns, float* words, int64_t pitch) {
+  const hn::RebindToUnsigned<FloatTag> bits;
+  const int64_t stride = values.row_stride;
+  for (int64_t column = 0; column < pitch; column += kLanes) {
+    const int64_t count = HWY_MIN(HWY_MAX(columns - column, 0), kLanes);
+    const auto* from = static_cast<const uint16_t*>(values.data) + column;
+    const auto widened = [&](int64_t row) {
+      const int64_t inside = row < rows ? count : 0;
+      return hn::BitCast(bits, read_first<BFloat16Format>(from + row * stride, inside));
     };
-    const Ints32 high = odd != nullptr ? hn::ShiftLeft<16>(widen(odd)) : hn::Zero(kInts32);
-    store(hn::BitCast(kFloats, hn::Or(widen(even), high)), words + index);
+    for (int64_t row = 0; row < rows; row += 2) {
+      const auto pairs = hn::Or(hn::ShiftRight<16>(widened(row)), widened(row + 1));
+      store(hn::BitCast(kFloats, pairs), words + row / 2 * pitch + column);
+    }
   }
 }
 
 #else
 
-constexpr std::nullptr_t narrow = nullptr;
+constexpr std::nullptr_t weigh_in_pairs = nullptr;
 constexpr std::nullptr_t pair_up = nullptr;
 
 #endif
 
 }  // namespace
 
-const AttentionRoutines kAttentionRoutines = {scale, add, hide, weigh, narrow, pair_up};
+const AttentionRoutines kAttentionRoutines = {scale, add, hide, weigh, weigh_in_pairs, pair_up};
 
 }  // namespace ingot::cpu::INGOT_ISA
