@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "backends/cpu/run/fast/attention_plan.h"
 #include "backends/cpu/run/kernel_list.h"
@@ -128,6 +129,9 @@ class Task {
   }
 
   void load_queries() const {
+    if (packer_.padded_depth(shapes_.depth) != shapes_.depth) {
+      std::fill_n(query(0), rows_ * space_.query_pitch, 0.0F);
+    }
     for (int64_t head = 0; head < shapes_.task_heads && shapes_.depth > 0; ++head) {
       packer_.copy(words_of(0, head_ + head).at(query_, 0),
                    {query(head * queries_), DType::kFloat32, space_.query_pitch}, queries_,
@@ -155,11 +159,10 @@ class Task {
     for (int64_t column = 0; column < shapes_.width; column += value_panel_width_) {
       const int64_t width = std::min(value_panel_width_, shapes_.width - column);
       const int64_t pitch = packer_.padded(width);
-      for (int64_t key = 0; key < keys_; key += 2, words += pitch) {
-        const auto* even = static_cast<const uint16_t*>(values.at(key, column).data);
-        const uint16_t* odd = key + 1 < keys_ ? even + values.row_stride : nullptr;
-        settings_.routines->pair_up(even, odd, width, words);
-      }
+      settings_.routines->pair_up(values.at(0, column), keys_, width, words, pitch);
+      float* const end = words + packer_.padded_depth(words_for(keys_)) * pitch;
+      std::fill(words + words_for(keys_) * pitch, end, 0.0F);
+      words = end;
     }
   }
 
@@ -176,11 +179,12 @@ class Task {
               .depth = shapes_.depth,
               .panels = scratch_ + space_.keys,
               .panel_width = key_panel_width_,
-              .panel_depth = shapes_.depth,
+              .panel_depth = packer_.padded_depth(shapes_.depth),
               .columns = std::min(round_up_to(used, key_panel_width_), packer_.padded(keys_)),
               .out = scores(0),
               .out_pitch = kScorePitch,
-              .workspace = scratch_ + space_.product});
+              .staged = query(row),
+ .staged_pitch = space_.query_pitch});
 
     for (int index = 0; index < count; ++index) {
       for (UpcomingRows& upcoming : upcoming_) upcoming.prefetch_one();
@@ -193,23 +197,25 @@ class Task {
               .depth = words_for(used),
               .panels = scratch_ + space_.values,
               .panel_width = value_panel_width_,
-              .panel_depth = words_for(keys_),
-              .columns = packer_.padded(shapes_.width),
+              .panel_depth = packer_.padded_depth(words_for(keys_)),
+              .columns = round_up_to(shapes_.width, std::min(packer_.multiplier().lanes, kLineFloats)),
               .out = sums(row),
               .out_pitch = space_.sum_pitch,
               .finish = {.addend = sums(row), .addend_pitch = space_.sum_pitch},
-              .workspace = scratch_ + space_.product});
+              .staged = scores(0),
+ .staged_pitch = kScorePitch});
   }
 
   // Turns a row's scores into the words that weigh the values.
   void weigh(int64_t row, float* scores, int64_t count) const {
     const AttentionRoutines& routines = *settings_.routines;
     // Scaling queries that are in pairs would round them again.
-    if (packer_.takes_pairs()) routines.scale(scores, count, settings_.scale);
+    float scale = packer_.takes_pairs() ? settings_.scale : 1;
+    const bool adds_mask = operands_.input_count() == 4 && operands_.input(3).dtype != DType::kBool;
+    if (scale != 1 && (adds_mask || scale <= 0)) routines.scale(scores, count, std::exchange(scale, 1));
     if (operands_.input_count() > 3) apply_mask(row, scores, count);
-    const float shrink = routines.weigh(scores, visible_keys(row), count, softmax(row));
+    const float shrink = packer_.takes_pairs() ? routines.weigh_in_pairs(scores, visible_keys(row), count, scale, softmax(row)) : routines.weigh(scores, visible_keys(row), count, softmax(row));
     if (key_ > 0 && shrink != 1) routines.scale(sums(row), shapes_.width, shrink);
-    if (packer_.takes_pairs()) routines.narrow(scores, count);
   }
 
   void apply_mask(int64_t row, float* scores, int64_t count) const {
@@ -300,7 +306,8 @@ class Attention final : public Kernel {
                            call.input(0).shape[3] <= kMaxTileDepth;
     settings.packer = Packer(settings.packer.isa(), has_pairs);
     const Shapes shapes(call, settings.packer, call.pool.thread_count());
-    const Workspace workspace(shapes, settings.packer.multiplier());
+    const Workspace workspace(shapes, settings.packer);
+    const Multiplier& multiplier = settings.packer.multiplier();
     INGOT_TRY(call.scratch.reserve(workspace.size * sizeof(float)));
     const int64_t count = shapes.head_blocks * shapes.query_blocks;
     call.pool.for_each(count, [&](int64_t index, int thread) {
@@ -308,7 +315,9 @@ class Attention final : public Kernel {
         return Task(settings, call, shapes, workspace, call.scratch.of_thread<float>(thread),
                     number);
       };
+      if (multiplier.has_tiles()) multiplier.begin();
       task(index).run(task(std::min(index + 1, count - 1)));
+      if (multiplier.has_tiles()) multiplier.end();
     });
     return {};
   }
