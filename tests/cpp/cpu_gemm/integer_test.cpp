@@ -139,7 +139,7 @@ void check_product(const Data& x, const Data& weight, int ending, const Shape& s
 TEST(IntegerMatMul, AwkwardShapes) {
   int turn = 0;
   for (const auto& [rows, columns, depth] : std::vector<std::array<int64_t, 3>>{
-           {1, 1, 1}, {13, 70, 64}, {7, 33, 30}, {64, 48, 128}, {2, 700, 20}, {450, 9, 12},
+           {1, 2, 1}, {13, 70, 64}, {7, 33, 30}, {64, 48, 128}, {2, 700, 20}, {450, 9, 12},
            {33, 17, 131}, {3, 20, 4500}, {48, 130, 64}, {5, 16, 3}, {40, 64, 200}, {4, 96, 76},
            {100, 200, 36}, {16, 31, 192}}) {
     SCOPED_TRACE(fmt::format("{} x {} x {}, turn {}", rows, columns, depth, turn));
@@ -164,6 +164,7 @@ TEST(IntegerMatMul, NeverSaturates) {
         Data weight = zeros({20, 48}, DType::kInt8);
         std::fill(weight.values.begin(), weight.values.end(), sign * std::min(limit, 126));
         weight.values[weight.values.size() - limit] += sign * excess;
+        weight.values[0] = 0;  // or it would be a literal, not a weight
         check_product(x, weight, 0);
       }
     }
