@@ -11,7 +11,6 @@ import argparse
 import statistics
 import tempfile
 import time
-from pathlib import Path
 
 import ingot
 import numpy as np
@@ -116,7 +115,7 @@ class Sortformer:
         return self.eager(torch.from_numpy(samples)[None], torch.tensor([len(samples)])).cpu()
 
     def scores(self, session, features, samples):
-        chunk = features[: 8 * 189]
+        chunk = features[: 8 * self.eager.sortformer_modules.chunk_len]
         length = torch.tensor([len(chunk)], device=chunk.device)
         expected = self.eager.forward_infer(*self.eager.frontend_encoder(chunk.T[None], length))[0]
         return session.run("classify", session.run("embed", chunk)), expected
@@ -137,28 +136,35 @@ def seconds_of(call):
     return time.perf_counter() - start
 
 
-@torch.no_grad()
-def measure(name, arguments, folder):
-    torch.manual_seed(0)
-    with torch.device(arguments.device):
-        family = FAMILIES[name](folder)
-    path = (arguments.folder or Path(folder)) / f"{name}.ingot"
-    if not path.exists():
-        options = {"precision": "tf32"} if name == "sortformer" else {"processor": folder}
-        ingot.export(family.eager, device=arguments.device, **options).save(path)
-    model, samples = ingot.load(path), babble(family.seconds)
-    stream = speech.Stream(model, family.task, **family.options)
+class Contest:
+    """Exports a family, checks its scores and warms up both sides."""
 
-    features = torch.from_numpy(stream.features(samples)).to(arguments.device)
-    ours, expected = family.scores(model.session(), features, samples)
-    error = float((ours.float() - expected.float()).abs().max() / expected.abs().max())
-    if not error < 0.1:
-        raise SystemExit(f"{name}: the scores differ from the reference's by {error:.3f}")
+    @torch.no_grad()
+    def __init__(self, name, device):
+        torch.manual_seed(0)
+        with tempfile.TemporaryDirectory() as folder:
+            with torch.device(device):
+                family = FAMILIES[name](folder)
+            options = {"precision": "tf32"} if name == "sortformer" else {"processor": folder}
+            self.model = ingot.export(family.eager, device=device, **options)
+        samples = babble(family.seconds)
+        stream = speech.Stream(self.model, family.task, **family.options)
 
-    calls = (lambda: stream.run(samples), lambda: family.reference(samples))
-    rounds = [[seconds_of(call) for call in calls] for _ in range(1 + arguments.rounds)][1:]
-    a, b = (1000 * statistics.median(times) for times in zip(*rounds, strict=True))
-    print(f"| {name} | {family.seconds} | {a:.1f} | {b:.1f} | {b / a:.1f} | {error:.4f} |")
+        features = torch.from_numpy(stream.features(samples)).to(device)
+        ours, expected = family.scores(self.model.session(), features, samples)
+        self.error = float((ours.float() - expected.float()).abs().max() / expected.abs().max())
+        if not self.error < 0.1:
+            raise SystemExit(f"{name}: the scores differ from the reference's by {self.error:.3f}")
+
+        self.name, self.seconds = name, family.seconds
+        self.calls = (lambda: stream.run(samples), lambda: family.reference(samples))
+        self.results = [call() for call in self.calls]
+
+    @torch.no_grad()
+    def row(self, rounds):
+        times = [[seconds_of(call) for call in self.calls] for _ in range(rounds)]
+        a, b = (1000 * statistics.median(side) for side in zip(*times, strict=True))
+        return f"| {self.name} | {self.seconds} | {a:.1f} | {b:.1f} | {b / a:.1f} | {self.error:.4f} |"
 
 
 def main():
@@ -166,12 +172,10 @@ def main():
     parser.add_argument("families", nargs="+", choices=FAMILIES)
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--folder", type=Path, help="keeps the exported files for another run")
     arguments = parser.parse_args()
     print("| Family | Audio, s | Ingot, ms | Reference, ms | Ratio | Error |")
     for name in arguments.families:
-        with tempfile.TemporaryDirectory() as folder:
-            measure(name, arguments, folder)
+        print(Contest(name, arguments.device).row(arguments.rounds))
 
 
 if __name__ == "__main__":
