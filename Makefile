@@ -79,7 +79,7 @@ cortex-m: setup-build ## The runtime for a bare Cortex-M; takes MODELS too
 ##@ Working on Ingot
 
 test: build install ## Run the C++ and Python tests; those that need a GPU are skipped without one
-	@$(SETUP) arm64 cortex-m java speech
+	@$(SETUP) arm64 cortex-m java speech serving
 	$(CTEST)
 	$(PYTEST)
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs whatever the given groups lack, saying what first. A second run changes nothing.
-# Usage: [VENV=folder] scripts/setup.sh GROUP...   (those of needs.txt, audio and nemo)
+# Usage: [VENV=folder] scripts/setup.sh GROUP...   (those of needs.txt, audio, nemo and serving)
 set -euo pipefail
 source "$(dirname "$0")/needs.sh"
 groups=" $* "
@@ -128,6 +128,14 @@ install_nemo() {
   cp "$requirements" "$folder/requirements.txt"
 }
 
+# Only the server's program is wanted from this package, whose Python part needs an older NumPy.
+install_triton_server() {
+  [[ -x $environment/triton/pytriton/tritonserver/bin/tritonserver ]] && return
+  echo "Installing Triton Inference Server into $environment/triton"
+  pip_install --no-deps --no-compile --only-binary :all: --target "$environment/triton" \
+    nvidia-pytriton==0.7.0 || echo "It needs glibc 2.35 or later, so its tests will be skipped"
+}
+
 install_system_packages "$@"
 [[ $groups != *" build "* ]] || update_cmake
 [[ $groups != *" python "* ]] ||
@@ -135,3 +143,7 @@ install_system_packages "$@"
 [[ $groups != *" test "* && $groups != *" lint "* ]] || install_python_packages requirements.txt ""
 [[ $groups != *" test "* && $groups != *" audio "* ]] || install_python_packages requirements-audio.txt ""
 [[ $groups != *" nemo "* ]] || install_nemo
+if [[ $groups == *" serving "* ]]; then
+  install_python_packages requirements-serving.txt ""
+  install_triton_server
+fi

@@ -36,6 +36,7 @@ Tensor::Shape shape_of(Input* input, const ingot_tensor_info& info) {
   if (type != TRITONSERVER_StringToDataType(kTypeNames[info.dtype])) {
     reject("input", info.name, std::string("expected ") + kTypeNames[info.dtype] + ", got " + TRITONSERVER_DataTypeString(type));
   }
+  if (info.rank == 0 && rank == 1 && shape[0] == 1) return {};  // Triton has no scalars
   return {shape, shape + rank};
 }
 
@@ -206,6 +207,7 @@ void Instance::add_output(size_t index, Response* response, int64_t first_row, i
     from += first_row * row_bytes;
     bytes = rows * row_bytes;
   }
+  if (shape.empty()) shape = {1};
   Output* output = nullptr;
   raise_if(TRITONBACKEND_ResponseOutput(response, &output, method_.outputs[index].name,
                                         TRITONSERVER_StringToDataType(kTypeNames[whole.dtype()]), shape.data(), shape.size()));

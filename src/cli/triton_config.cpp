@@ -42,48 +42,65 @@ std::vector<Tensor> two_rows(const MethodInfo& method, std::minstd_rand& random)
   return inputs;
 }
 
-// The bytes of the first row of each output.
-std::string first_rows(Session& session, size_t method, std::vector<Tensor> inputs) {
+// The bytes of one of the two rows of each output.
+std::string answer_for(size_t row, Session& session, size_t method, std::vector<Tensor> inputs) {
   for (Tensor& input : inputs) input = input.to_device(session);
   std::string bytes;
   for (const Tensor& output : session.run(method, inputs)) {
     const Tensor host = output.to_host();
-    bytes.append(static_cast<const char*>(host.raw().data), host.byte_count() / 2);
+    const size_t row_bytes = host.byte_count() / 2;
+    bytes.append(static_cast<const char*>(host.raw().data) + row * row_bytes, row_bytes);
   }
   return bytes;
 }
 
 // Shapes cannot show that a first axis is a sequence, along which one client's input would change
-// another's answer. So this changes the second row, and looks at the first.
-bool mixes_rows(const Model& model, size_t method) {
+// another's answer. So this keeps `row`, changes the other, and looks at the answer for `row`.
+bool depends_on_other_row(size_t row, const Model& model, size_t method) {
   Session session(model);
   std::minstd_rand random;
   std::minstd_rand same_again = random;
   const std::vector<Tensor> original = two_rows(model.method(method), random);
   const std::vector<Tensor> changed = two_rows(model.method(method), random);
   for (size_t index = 0; index < original.size(); ++index) {
-    std::memcpy(changed[index].raw().data, original[index].raw().data, original[index].byte_count() / 2);
+    const size_t row_bytes = original[index].byte_count() / 2;
+    std::memcpy(static_cast<char*>(changed[index].raw().data) + row * row_bytes,
+                static_cast<const char*>(original[index].raw().data) + row * row_bytes, row_bytes);
   }
-  const std::string answer = first_rows(session, method, original);
-  const bool is_repeatable = answer == first_rows(session, method, two_rows(model.method(method), same_again));
-  return is_repeatable && answer != first_rows(session, method, changed);
+  const std::string answer = answer_for(row, session, method, original);
+  const bool is_repeatable =
+      answer == answer_for(row, session, method, two_rows(model.method(method), same_again));
+  return is_repeatable && answer != answer_for(row, session, method, changed);
+}
+
+// None if it does not run here, as on a build machine with no GPU.
+std::optional<Model> load_to_run(const std::string& path, const TritonSettings& settings) {
+  try {
+    return Model(path, {settings.device, settings.threads, /*never_rebuild=*/true});
+  } catch (const Error& error) {
+    if (error.code() != INGOT_UNSUPPORTED) return std::nullopt;
+    stop(error.code(), "the Triton backend has no PyTorch, and {}", error.what());
+  }
+}
+
+// Why requests must not be joined, though their shapes allow it. Empty if they may be.
+std::string find_mixing(const std::optional<Model>& runnable, size_t method) {
+  try {
+    if (!runnable) stop(INGOT_NO_ENGINE, "the model does not run here");
+    const bool mixes = depends_on_other_row(0, *runnable, method) || depends_on_other_row(1, *runnable, method);
+    return mixes ? "one row of the first axis changes the results of another" : "";
+  } catch (const Error& error) {
+    fmt::print(stderr, "note: taking the rows of a batch to be independent, untested: {}\n", error.what());
+    return "";
+  }
 }
 
 int64_t choose_batch_size(const std::string& path, const Model& model, size_t method, const TritonSettings& settings) {
+  const std::optional<Model> runnable = load_to_run(path, settings);
   if (settings.max_batch_size == 0) return 0;
   int64_t largest = largest_batch(model.method(method));
-  const char* reason = "not every input and output has a first axis that is dynamic from 1";
-  try {
-    if (largest > 0 && mixes_rows(Model(path, {settings.device, settings.threads, /*never_rebuild=*/true}), method)) {
-      largest = 0;
-      reason = "one row of the first axis changes the results of another";
-    }
-  } catch (const Error& error) {
-    if (error.code() == INGOT_UNSUPPORTED) {
-      stop(error.code(), "the Triton backend has no PyTorch, and {}", error.what());
-    }
-    fmt::print(stderr, "note: taking the rows of a batch to be independent, untested: {}\n", error.what());
-  }
+  const std::string reason = largest == 0 ? "not every input and output has a first axis that is dynamic from 1" : find_mixing(runnable, method);
+  if (!reason.empty()) largest = 0;
   if (settings.max_batch_size < 0) {
     if (largest == 0) fmt::print(stderr, "note: requests will not be batched: {}\n", reason);
     return largest == INT64_MAX ? kBatchIfUnbounded : largest;
@@ -101,9 +118,10 @@ std::string describe(const char* role, const ingot_tensor_info& info, bool is_ba
     const bool is_fixed = info.min_shape[axis] == info.max_shape[axis];
     sizes += fmt::format("{}{}", sizes.empty() ? "" : ", ", is_fixed ? info.min_shape[axis] : -1);
   }
-  // Triton has no tensors without axes, but can take an axis of one away.
+  // A client gives a scalar an axis of one. Triton takes that away from a batch, and the backend
+  // from anything else.
   return fmt::format("{} {{ name: {} data_type: TYPE_{} dims: [{}]{} }}\n", role, tasks::json_quoted(info.name),
-                     kTypeNames[info.dtype], sizes.empty() ? "1" : sizes, sizes.empty() ? " reshape { shape: [] }" : "");
+                     kTypeNames[info.dtype], sizes.empty() ? "1" : sizes, sizes.empty() && is_batched ? " reshape { shape: [] }" : "");
 }
 
 std::string instance_group(const Model& model, const TritonSettings& settings) {
