@@ -15,7 +15,6 @@ from case import Case, Subject, error
 from gpu_timing import medians
 from torch import Tensor
 
-CALIBRATION_CALLS = 2
 # With random weights this only shows that the output is right. It says nothing of accuracy.
 LEAST_COSINE = 0.98
 
@@ -31,7 +30,7 @@ def _compare(name: str, batch: int, shows_profile: bool) -> bool:
     subject = Subject(Case(name, batch, "cuda", "fp16", 1))
     inputs, reference = subject.inputs, subject.reference()
     program = torch.export.export(subject.model, inputs)
-    calibration = [tuple(map(_like, inputs)) for _ in range(CALIBRATION_CALLS)]
+    calibration = [tuple(map(_like, inputs))]
     fp16 = ingot.compile(program, require_full_compilation=True)
     int8 = ingot.compile(
         program, precision="int8", calibration=calibration, require_full_compilation=True

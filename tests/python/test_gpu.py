@@ -1,10 +1,12 @@
 """What is particular to GPUs: targets, libraries, caches, graphs and streams."""
 
+import re
 import shutil
 import subprocess
 import sys
 
 import ingot
+import numpy as np
 import pytest
 import torch
 import zoo
@@ -139,6 +141,27 @@ def test_bf16(build):
 
 
 @needs_gpu
+@pytest.mark.parametrize("build", [small_resnet, small_bert])
+@pytest.mark.parametrize("limit", [None, "sm_86", "sm_75"])
+def test_int8_is_as_accurate_as_on_a_cpu(build, limit, monkeypatch):
+    module, inputs = build()
+    options = {"precision": "int8", "calibration": [inputs], "optimization_level": 0}
+    program = torch.export.export(module, inputs)
+    with torch.no_grad():
+        reference = module(*inputs)
+    bound = 2 * error(ingot.compile(program, **options)(*inputs), reference)
+    if limit:
+        monkeypatch.setenv("INGOT_CUDA_LIMIT", limit)
+    model = ingot.compile(program, device="cuda", **options)
+    has_tensor_cores = (limit or this_target()) != "sm_75"
+    on_codes = [step["label"] for step in steps(model) if re.search("int8.* by ", step["label"])]
+    assert on_codes
+    assert any("mma" in label for label in on_codes) == has_tensor_cores
+    for _ in range(3):
+        assert error(model(*(x.cuda() for x in inputs)), reference) < bound
+
+
+@needs_gpu
 def test_tf32_only_when_asked_for():
     module = nn.Linear(512, 512).cuda().requires_grad_(False)
     x = torch.randn(1024, 512, device="cuda")
@@ -262,6 +285,23 @@ def test_inside_the_callers_cuda_graph():
     x.normal_()
     graph.replay()
     assert error(result, module(x + 1) * 2) < 5e-3
+
+
+@needs_gpu
+@pytest.mark.skipif(not shutil.which("ncu"), reason="needs Nsight Compute")
+def test_nvtx_ranges_name_the_call_and_its_steps(tmp_path):
+    module, x = mlp()
+    model = ingot.compile(module, (x,), optimization_level=0, driver_only=True)
+    model.save(tmp_path / "model.ingot")
+    np.save(tmp_path / "x.npy", x.cpu().numpy())
+    program = "import ingot, numpy; ingot.load('model.ingot')(numpy.load('x.npy'))"
+    profiler = ["ncu", "--nvtx", "--clock-control", "none", "--metrics", "launch__grid_size"]
+    command = [*profiler, sys.executable, "-c", program]
+    shown = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False).stdout
+    if "ERR_NVGPUCTRPERM" in shown:
+        pytest.skip("this user may not profile the GPU")
+    assert "ingot call" in shown
+    assert [step["label"] for step in steps(model) if step["label"] not in shown] == []
 
 
 @needs_gpu

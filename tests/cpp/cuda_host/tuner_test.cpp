@@ -6,6 +6,7 @@
 #include "backends/cuda/compile/kernel_source.h"
 #include "backends/cuda/compile/steps.h"
 #include "backends/cuda/compile/tuner/candidates.h"
+#include "backends/cuda/compile/tuner/contest.h"
 #include "backends/cuda/compile/tuner/trial.h"
 #include "backends/cuda/compile/tuner/tuner.h"
 #include "compiler/error.h"
@@ -80,36 +81,58 @@ TEST(ProblemKey, SeesAllThatCouldChangeTheChoice) {
   EXPECT_NE(problem_key(in_place), problem_key(with_rows(4)));
 }
 
-// Doubles 1000 floats, in the given way.
+std::vector<std::string> other_sizes_of(const Operation& operation) {
+  std::vector<std::string> texts;
+  for (const TrialSizes& sizes : other_sizes(operation)) texts.push_back(sizes.to_string());
+  return texts;
+}
+
+TEST(OtherSizes, AreOddAndWithinTheRange) {
+  const auto with_rows = [](Range range) {
+    return matmul(kFloat, Size(Symbol{"rows", range, 30}), 8, 8);
+  };
+  EXPECT_THAT(other_sizes_of(with_rows({1, 99})), ElementsAre("rows=21", "rows=51"));
+  EXPECT_THAT(other_sizes_of(with_rows({30, 40})), ElementsAre("rows=40"));
+  EXPECT_THAT(other_sizes_of(matmul(kFloat, 30, 8, 8)), ElementsAre());
+}
+
+TEST(OtherSizes, KeepSizesThatMayHaveToAgree) {
+  const Size length(Symbol{"length", {1, 99}, 30});
+  const Operation copy = Operation::copy(temporary(kFloat, {length}), temporary(kFloat, {30}));
+  EXPECT_THAT(other_sizes_of(copy), ElementsAre());
+}
+
+// Doubles about 1000 floats, in the given way.
 class Trials : public ::testing::Test {
  protected:
   void SetUp() override { SKIP_WITHOUT_GPU(); }
 
-  TacticReport report_on(const char* statement) {
+  TacticReport report_on(const char* statement, const Size& rows = 10) {
+    const Operation operation =
+        Operation::copy(temporary(kFloat, {rows, 100}), temporary(kFloat, {rows, 100}));
     const BuildTarget target = resolve_target("", options_);
     KernelCompiler compiler(target.architecture, options_);
     const auto steps = [&](const char* text) {
       KernelSource source;
-      const std::string x = source.reads(operation_.inputs[0]);
-      const std::string y = source.writes(operation_.outputs[0]);
+      const std::string x = source.reads(operation.inputs[0]);
+      const std::string y = source.writes(operation.outputs[0]);
       const Launch launch = source.finish(
           "",
-          fmt::format("wait_for_inputs(); auto x = {}; auto y = {}; int i = threadIdx.x; {}", x, y,
-                      text),
+          fmt::format("wait_for_inputs(); auto x = {}; auto y = {}; int n = {}, i = threadIdx.x; {}", x, y,
+                      source.size(rows * 100), text),
           1024);
       return std::vector{launch_step(launch, compiler.cubin(launch.source))};
     };
     const ContextScope scope(target.device.value());
     Bench bench(target.device.value(), compiler);
-    Trial trial(bench, operation_, steps("if (i < 1000) y[i] = 2 * x[i];"), options_);
-    TacticReport report;
-    trial.run(steps(statement), INFINITY, report);
-    return report;
+    const std::vector<Step> reference = steps("if (i < n) y[i] = 2 * x[i];");
+    std::vector<Entrant> entrants(1);
+    entrants[0].make_steps = [&] { return steps(statement); };
+    Contest{operation, reference, options_}.run(bench, entrants);
+    return entrants[0].report;
   }
 
   const CompileOptions options_ = gpu_options();
-  const Operation operation_ =
-      Operation::copy(temporary(kFloat, {10, 100}), temporary(kFloat, {10, 100}));
 };
 
 TEST_F(Trials, TimeARightKernel) {
@@ -131,6 +154,13 @@ TEST_F(Trials, CatchAnUnwrittenElement) {
 TEST_F(Trials, CatchAWritePastTheEnd) {
   EXPECT_THAT(report_on("if (i < 1001) y[i] = i < 1000 ? 2 * x[i] : 0;").failure,
               HasSubstr("outside the tensor"));
+}
+
+TEST_F(Trials, CatchAKernelThatIsRightOnlyAtTheOptimum) {
+  const Size rows(Symbol{"rows", {1, 10}, 10});
+  EXPECT_EQ(report_on("if (i < n) y[i] = x[i] + x[i];", rows).failure, "");
+  EXPECT_THAT(report_on("if (i < n / 200 * 200) y[i] = 2 * x[i];", rows).failure,
+              HasSubstr("where rows=7"));
 }
 
 // How many candidates a build of `operations` tries.

@@ -122,12 +122,8 @@ Status CudaExecutor::run(const Region& region) {
 Status CudaExecutor::profile(const Region& region) {
   INGOT_TRY(prepare_to_wait("profile"));
   for (uint32_t step = region.first; step < region.end; ++step) {
-    const Kernel& kernel = region.plan.kernels[step];
-    begin_range(kernel.label);
-    const Status status = profile_kernel(launcher_, kernel, region.bindings(), stream_,
-                             region.frame.step_seconds[step]);
-    end_range();
-    INGOT_TRY(status);
+    INGOT_TRY(profile_kernel(launcher_, region.plan.kernels[step], region.bindings(), stream_,
+                             region.frame.step_seconds[step]));
   }
   return {};
 }

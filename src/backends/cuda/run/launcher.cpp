@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "backends/cuda/run/bound_launch.h"
+#include "backends/cuda/run/nvtx.h"
 
 namespace ingot::cuda {
 namespace {
@@ -34,6 +35,7 @@ Status Launcher::start() {
 Status Launcher::enqueue(const Kernel& kernel, const Bindings& bindings, CUstream stream,
                          bool starts_early) {
   Status status;
+  begin_range(kernel.label);
   if (kernel.kind == KernelKind::kLaunch) {
     BoundLaunch launch;
     status = launch.bind(kernel, bindings, error_address_);
@@ -41,6 +43,7 @@ Status Launcher::enqueue(const Kernel& kernel, const Bindings& bindings, CUstrea
   } else {
     status = libraries_.enqueue(kernel, bindings, stream);
   }
+  end_range();
   return status.ok() ? status : kernel.failure(status);
 }
 
