@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import dynamic, error
+from test_under_load import footprint
 from torch import nn
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
@@ -50,6 +51,19 @@ def used_megabytes():
     if not used.isdigit():
         pytest.skip("the driver does not report this process's memory")
     return int(used)
+
+
+def assert_no_growth(work, settling, count):
+    def after(times):
+        work(times)
+        return used_megabytes(), footprint()[0]
+
+    gpu, host = after(settling)
+    later_gpu, later_host = after(count)
+    print(f"over {count}, the GPU's memory grew by {later_gpu - gpu} MB", end=" ")
+    print(f"and the host's by {later_host - host} bytes")
+    assert later_gpu <= gpu + 2  # the driver takes memory 2 MB at a time
+    assert later_host <= host + (2 << 20)
 
 
 def test_threads_and_models_share_a_gpu(model):
@@ -129,13 +143,11 @@ def test_changing_shapes_do_not_grow_memory(model, full):
     def call(count):
         for _ in range(count):
             session(x[: choices.randint(1, MOST_TOKENS)])
-        return used_megabytes(), session.stats["session_bytes"]
 
     session(x)
-    settled, session_bytes = call(3000)
-    used, later_bytes = call(100_000 if full else 3000)
-    assert used <= settled + 2  # the driver takes memory 2 MB at a time
-    assert later_bytes == session_bytes
+    session_bytes = session.stats["session_bytes"]
+    assert_no_growth(call, 3000, 100_000 if full else 3000)
+    assert session.stats["session_bytes"] == session_bytes
 
 
 def test_loading_and_unloading_do_not_grow_memory(model, full):
@@ -146,11 +158,8 @@ def test_loading_and_unloading_do_not_grow_memory(model, full):
             loaded = ingot.load(data)
             for _ in range(3):
                 loaded(x)
-        del loaded
-        return used_megabytes()
 
-    settled = cycle(10)
-    assert cycle(1000 if full else 60) <= settled + 2
+    assert_no_growth(cycle, 10, 1000 if full else 60)
 
 
 def test_warm_up_captures_graphs(model):
