@@ -16,8 +16,16 @@ if(INGOT_TOOLS AND INGOT_COMPILER AND INGOT_RUNNERS AND CMAKE_SYSTEM_NAME STREQU
   add_subdirectory(integrations/triton)
 endif()
 
+if(INGOT_JNI)
+  add_subdirectory(integrations/android)
+endif()
+
 if(INGOT_LIBTORCH)
   add_subdirectory(integrations/libtorch)
+endif()
+
+if(INGOT_STATIC AND NOT INGOT_COMPILER AND NOT INGOT_BARE_METAL)
+  add_subdirectory(tests/deploy EXCLUDE_FROM_ALL)
 endif()
 
 if(INGOT_TESTS)

@@ -26,7 +26,7 @@ define build-preset
 	cmake --preset $@ $(1) $(CMAKE_FLAGS)
 	cmake --build --preset $@
 	cmake --install build-$@ --prefix dist/$@ --strip >/dev/null
-	@echo "The output is in dist/$@/: use it with -DCMAKE_PREFIX_PATH=$(CURDIR)/dist/$@"
+	@echo "The output is in dist/$@/: CMake finds it with -DCMAKE_PREFIX_PATH=$(CURDIR)/dist/$@"
 endef
 
 .PHONY: $(shell sed -n 's/^\([a-z0-9-]*\):.*/\1/p' Makefile)
@@ -53,6 +53,7 @@ install: $(INSTALLED) ## Put the Python package and the ingot program in the env
 	@echo "The package and the program are in $(VENV): activate it, or run $(BIN)/ingot"
 
 wheel: setup ## Make a manylinux_2_28 wheel, an sdist and a runtime tarball
+	@$(SETUP) release
 	scripts/release.sh
 
 ##@ The C and C++ libraries, with no Python
@@ -63,17 +64,35 @@ release: setup-build ## The compiler, the runners, the runtime and the program
 runtime: setup-build ## The CPU runtime alone
 	$(build-preset)
 
+runners: setup-build ## The runtime, the runners and the program ingot-run, with no compiler
+	$(build-preset)
+
 smallest: setup-build ## A static runtime with only the kernels of MODELS="a.ingot b.ingot"
 	$(call build-preset,$(SELECTED))
 
-##@ Cross builds
+jni: setup-build ## The Java classes and their library, for a desktop JVM
+	@$(SETUP) java
+	$(call build-preset,$(SELECTED))
 
-arm64: setup-build ## The runtime for Arm64 Linux
+##@ Cross builds of the runtime; each takes MODELS too
+
+arm64: setup-build ## For Arm64 Linux
 	@$(SETUP) arm64
 	$(call build-preset,$(SELECTED))
 
-cortex-m: setup-build ## The runtime for a bare Cortex-M; takes MODELS too
+cortex-m: setup-build ## For a Cortex-M with no operating system
 	@$(SETUP) cortex-m
+	$(call build-preset,$(SELECTED))
+
+android: setup-build ## An AAR, given ANDROID_NDK
+	@$(SETUP) java
+	scripts/aar.sh $(SELECTED) $(CMAKE_FLAGS)
+
+apple: setup-build ## An XCFramework for macOS and iOS, on a Mac with Xcode
+	scripts/xcframework.sh $(SELECTED) $(CMAKE_FLAGS)
+
+macos-zig: setup-build ## For Arm macOS, from any host
+	@$(SETUP) zig
 	$(call build-preset,$(SELECTED))
 
 ##@ Working on Ingot
@@ -82,6 +101,9 @@ test: build install ## Run the C++ and Python tests; those that need a GPU are s
 	@$(SETUP) arm64 cortex-m java speech serving
 	$(CTEST)
 	$(PYTEST)
+
+test-wheel: wheel ## Test that wheel under the oldest and newest Python and PyTorch, and the sdist
+	scripts/test_wheel.sh --numprocesses $(JOBS)
 
 test-gpu: build install ## Run the tests on the GPU, and fail if there is none
 	@$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("There is no GPU here")'

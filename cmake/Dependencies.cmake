@@ -19,11 +19,13 @@ function(ingot_fetch name repository tag folder)
 endfunction()
 
 # Adds `folder`, which holds `header`, to a target's include path. Another system's compiler must
-# not see the host's own headers beside it, so it gets a folder of links to that library's alone.
+# not see the host's own headers beside it, so it gets a folder of links to that library's alone,
+# and to any further headers named.
 function(ingot_include_library target folder header)
   if((CMAKE_CROSSCOMPILING OR CMAKE_SYSROOT) AND EXISTS ${folder}/stdio.h)
     string(REGEX MATCH "^[^/.]+" stem ${header})
     file(GLOB entries RELATIVE ${folder} ${folder}/${stem} ${folder}/${stem}*.h)
+    list(APPEND entries ${ARGN})
     set(links ${PROJECT_BINARY_DIR}/borrowed)
     file(MAKE_DIRECTORY ${links})
     foreach(entry IN LISTS entries)
@@ -84,7 +86,8 @@ if(INGOT_COMPILER)
 endif()
 if(ZLIB_FOUND)
   add_library(ingot_zlib INTERFACE)
-  target_link_libraries(ingot_zlib INTERFACE ZLIB::ZLIB)
+  ingot_include_library(ingot_zlib ${ZLIB_INCLUDE_DIR} zlib.h zconf.h)
+  target_link_libraries(ingot_zlib INTERFACE ${ZLIB_LIBRARIES})
 elseif(INGOT_COMPILER)
   ingot_fetch(zlib madler/zlib v1.3.1 sources)
   set(parts adler32.c compress.c crc32.c deflate.c inffast.c inflate.c inftrees.c trees.c uncompr.c

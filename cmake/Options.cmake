@@ -20,12 +20,16 @@ ingot_option(INGOT_MODELS STRING "" "Link only the CPU kernels that these .ingot
 ingot_option(INGOT_KERNELS STRING "" "Link only these CPU kernels, and those of INGOT_MODELS")
 ingot_option(INGOT_ONLY_ISA STRING "" "On x86-64, keep one instruction set: portable, avx2 or avx512")
 ingot_option(INGOT_SANITIZE STRING "" "Sanitizers, such as address,undefined or thread")
-ingot_option(INGOT_PRECOMPILE BOOL OFF "Precompile headers: a quicker first build, which ccache cannot keep")
 ingot_option(INGOT_JNI BOOL OFF "Build the JNI library, for Android or a desktop JVM")
 ingot_option(INGOT_LIBTORCH PATH "" "A libtorch folder, to build the libtorch integration against")
 
 # No operating system: no files, threads or clock.
 string(COMPARE EQUAL "${CMAKE_SYSTEM_NAME}" Generic INGOT_BARE_METAL)
+
+if(INGOT_TOOLS AND NOT INGOT_RUNNERS)
+  message(STATUS "The programs need the runners, so they are left out too")
+  set(INGOT_TOOLS OFF)
+endif()
 
 foreach(option IN ITEMS INGOT_TESTS INGOT_LIBTORCH)
   if(${option} AND NOT INGOT_COMPILER)

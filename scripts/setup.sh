@@ -136,6 +136,14 @@ install_triton_server() {
     nvidia-pytriton==0.7.0 || echo "It needs glibc 2.35 or later, so its tests will be skipped"
 }
 
+install_manylinux_toolchain() {
+  [[ -d $root/.tools/manylinux/conda-meta ]] && return
+  find_conda >/dev/null || stop "A wheel for old systems needs conda-forge's GCC: install micromamba first."
+  local platform=linux-64
+  [[ $(uname -m) == x86_64 ]] || platform=linux-$(uname -m)
+  tools=$root/.tools/manylinux install_from_conda_forge "gxx_impl_$platform=12" "sysroot_$platform=2.28"
+}
+
 install_system_packages "$@"
 [[ $groups != *" build "* ]] || update_cmake
 [[ $groups != *" python "* ]] ||
@@ -146,4 +154,9 @@ install_system_packages "$@"
 if [[ $groups == *" serving "* ]]; then
   install_python_packages requirements-serving.txt ""
   install_triton_server
+fi
+[[ $groups != *" zig "* ]] || install_python_packages requirements-zig.txt ""
+if [[ $groups == *" release "* ]]; then
+  install_python_packages requirements-release.txt ""
+  install_manylinux_toolchain
 fi

@@ -10,6 +10,7 @@ from ingot._generator import Chat, Generator, Reply
 from ingot._input import Input
 from ingot._load import load
 from ingot._model import Model, Session
+from ingot._native import build_info
 from ingot._native import version as _version
 from ingot._profile import Profile, Step
 from ingot._report import Fallback, Report
@@ -67,6 +68,7 @@ __all__ = [
     "Tokenizer",
     "UnsupportedError",
     "analyze",
+    "build_info",
     "compile",
     "export",
     "load",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import ctypes
 import functools
+import json
 import logging
 import os
 import sys
@@ -180,6 +181,7 @@ _TENSORS = (Pointer, c_size_t)
 # The result, then the arguments. A status is raised as an exception.
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "version": (c_char_p,),
+    "build_info": (c_char_p,),
     "set_log_sink": (None, c_int, LogSink, Pointer),
     "model_load": (_STATUS, c_char_p, Pointer, Pointer),
     "model_load_memory": (_STATUS, Pointer, c_size_t, Pointer, Pointer),
@@ -325,6 +327,11 @@ def options() -> list[OptionInfo]:
 
 def version() -> str:
     return str(library().version().decode())
+
+
+def build_info() -> dict[str, Any]:
+    """How the library was built: its version, toolchain and system, and each build option."""
+    return dict(json.loads(library().build_info()))
 
 
 def encode_path(path: str | os.PathLike[str]) -> bytes:

@@ -1,13 +1,9 @@
 # One program for each folder, so that a change relinks little.
 set(INSTALL_GTEST OFF)
-if(CMAKE_CROSSCOMPILING AND EXISTS /usr/src/googletest)
-  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL)
-else()
-  FetchContent_Declare(googletest
-    GIT_REPOSITORY https://github.com/google/googletest GIT_TAG release-1.12.1 GIT_SHALLOW ON
-    FIND_PACKAGE_ARGS NAMES GTest)
-  FetchContent_MakeAvailable(googletest)
-endif()
+FetchContent_Declare(googletest
+  GIT_REPOSITORY https://github.com/google/googletest GIT_TAG release-1.12.1 GIT_SHALLOW ON
+  FIND_PACKAGE_ARGS NAMES GTest)
+FetchContent_MakeAvailable(googletest)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)

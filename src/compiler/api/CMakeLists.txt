@@ -3,3 +3,9 @@ target_link_libraries(ingot_api PRIVATE ingot_schemas ingot_json ingot_xxhash in
 if(INGOT_CUDA)
   set_source_files_properties(backends.cpp PROPERTIES COMPILE_DEFINITIONS INGOT_WITH_CUDA)
 endif()
+if(INGOT_CUDA AND INGOT_CUDA_ARCHITECTURES)
+  list(JOIN INGOT_CUDA_ARCHITECTURES "\",\"sm_" names)
+  set_property(SOURCE backends.cpp APPEND PROPERTY COMPILE_DEFINITIONS
+    "INGOT_DEFAULT_GPU_TARGETS=\"sm_${names}\"")
+  target_link_libraries(ingot_api PRIVATE ingot_cuda_headers)
+endif()

@@ -2,6 +2,10 @@
 
 #include "compiler/error.h"
 
+#ifdef INGOT_DEFAULT_GPU_TARGETS
+#include "backends/cuda/run/driver.h"
+#endif
+
 namespace ingot {
 
 std::string name_of(ingot_device device) {
@@ -10,6 +14,16 @@ std::string name_of(ingot_device device) {
 
 ingot_device_kind device_of_target(const std::string& target) {
   return target.starts_with("sm_") ? INGOT_CUDA : INGOT_CPU;
+}
+
+std::vector<std::string> default_targets([[maybe_unused]] const CompileOptions& options) {
+#ifdef INGOT_DEFAULT_GPU_TARGETS
+  cuda::Device first;
+  if (options.device.kind == INGOT_CUDA && !cuda::open_device(0, first).ok()) {
+    return {INGOT_DEFAULT_GPU_TARGETS};
+  }
+#endif
+  return {""};
 }
 
 std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target, [[maybe_unused]] TacticLog* log) {

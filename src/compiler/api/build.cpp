@@ -64,8 +64,9 @@ Build::Build(FileContents contents, const CompileOptions& options, bool always_c
     : contents_(std::move(contents)),
       options_(options),
       cache_(options, "engines", kEngineCacheBytes) {
-  if (options_.targets.empty()) add_target("");
-  for (const std::string& name : options_.targets) add_target(name);
+  const auto names = options_.targets.empty() ? default_targets(options_) : options_.targets;
+  if (!names.front().empty()) options_.targets = names;
+  for (const std::string& name : names) add_target(name);
   options_.device = targets_.front()->options.device;
   take_tactics();
 

@@ -25,14 +25,6 @@ namespace {
 
 constexpr std::string_view kSuffix = ".entry";
 
-std::string root_folder(const CompileOptions& options) {
-  if (!options.cache_folder.empty()) return options.cache_folder;
-  const char* xdg = std::getenv("XDG_CACHE_HOME");
-  if (xdg != nullptr && xdg[0] == '/') return fmt::format("{}/ingot", xdg);
-  const char* home = std::getenv("HOME");
-  return home != nullptr && home[0] != '\0' ? fmt::format("{}/.cache/ingot", home) : "";
-}
-
 // Entries can hold code, so the folders are the user's alone.
 bool make_folders(const std::string& path) {
   for (size_t end = 0; end != std::string::npos;) {
@@ -84,9 +76,17 @@ std::vector<Entry> list_entries(const std::string& folder) {
 
 }  // namespace
 
+std::string cache_root(const CompileOptions& options) {
+  if (!options.cache_folder.empty()) return options.cache_folder;
+  const char* xdg = std::getenv("XDG_CACHE_HOME");
+  if (xdg != nullptr && xdg[0] == '/') return fmt::format("{}/ingot", xdg);
+  const char* home = std::getenv("HOME");
+  return home != nullptr && home[0] != '\0' ? fmt::format("{}/.cache/ingot", home) : "";
+}
+
 DiskCache::DiskCache(const CompileOptions& options, std::string_view name, uint64_t capacity)
     : capacity_(capacity) {
-  const std::string root = options.cache ? root_folder(options) : "";
+  const std::string root = options.cache ? cache_root(options) : "";
   if (!root.empty()) folder_ = fmt::format("{}/{}", root, name);
 }
 

@@ -13,6 +13,9 @@
 
 namespace ingot {
 
+// The folder that holds every cache. Empty if there is no home folder to put it in.
+std::string cache_root(const CompileOptions& options);
+
 class DiskCache {
  public:
   // Entries go in the subfolder `name`, such as "timings". Holds nothing if `options.cache` is off.

@@ -60,7 +60,7 @@ struct AnyBytes {
   }
 };
 
-#else
+#elif !HWY_ARCH_ARM_A64
 
 struct AnyBytes {
   static constexpr int kVectors = 2;
@@ -75,6 +75,48 @@ struct AnyBytes {
     }
   }
 };
+
+#endif
+
+#if HWY_ARCH_ARM_A64
+
+// Arm multiplies bytes of one signedness. Turning over the top bit takes 128 from an unsigned one.
+HWY_INLINE int8x16_t less_128(Ints32 bytes) {
+  return vreinterpretq_s8_s32(hn::Xor(bytes, hn::Set(kInts32, 0x80808080)).raw);
+}
+
+struct WidenedBytes {
+  static constexpr int kVectors = 2;
+  static constexpr int kRun = 1;
+
+  template <int kWords>
+  static HWY_INLINE void add(Ints32& sum, const Ints32* left, const Ints32* right) {
+    const int8x16_t a = less_128(*left);
+    const int8x16_t b = vreinterpretq_s8_s32(right->raw);
+    const int32x4_t low = vpaddlq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)));
+    sum.raw = vaddq_s32(sum.raw, vpaddq_s32(low, vpaddlq_s16(vmull_high_s8(a, b))));
+  }
+};
+
+struct DotProduct {
+  static constexpr int kVectors = 4;
+  static constexpr int kRun = 1;
+
+  template <int kWords>
+  static HWY_INLINE void add(Ints32& sum, const Ints32* left, const Ints32* right) {
+#if defined(__ARM_FEATURE_DOTPROD)
+    sum.raw = vdotq_s32(sum.raw, less_128(*left), vreinterpretq_s8_s32(right->raw));
+#else
+    // The intrinsic would need a target attribute on every function that this is inlined into.
+    asm(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(less_128(*left)), "w"(right->raw));
+#endif
+  }
+};
+
+template <typename Words>
+constexpr ByteMultiplier kSignedMultiplierOf = {integer_multiplier<Words>(), /*left_offset=*/128};
 
 #endif
 
@@ -156,7 +198,11 @@ const ByteMultiplier& choose_byte_multiplier([[maybe_unused]] Isa isa,
   if (short_run >= 2) return kMultiplierOf<ShortRuns<2>>;
   if (short_run >= 1) return kMultiplierOf<ShortRuns<1>>;
 #endif
+#if HWY_ARCH_ARM_A64
+  return isa == Isa::kNeonDot ? kSignedMultiplierOf<DotProduct> : kSignedMultiplierOf<WidenedBytes>;
+#else
   return kMultiplierOf<AnyBytes>;
+#endif
 }
 
 }  // namespace ingot::cpu::INGOT_ISA

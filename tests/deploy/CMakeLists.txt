@@ -1,0 +1,13 @@
+# Programs that test a build of the runtime alone, which may be for another system.
+add_executable(classify ${PROJECT_SOURCE_DIR}/examples/c/classify.c)
+target_link_libraries(classify PRIVATE ingot::runtime_static)
+
+add_executable(agent agent.cpp)
+target_include_directories(agent PRIVATE ../cpp)
+target_compile_options(agent PRIVATE -O0)
+target_link_libraries(agent PRIVATE ingot_settings ingot::runtime_static)
+
+add_executable(core core.cpp)
+target_compile_options(core PRIVATE -fno-exceptions -fno-rtti -Oz -flto)
+target_link_options(core PRIVATE -Oz -flto)
+target_link_libraries(core PRIVATE ingot_settings ingot::runtime_static)
