@@ -6,10 +6,9 @@
 #include <cstdlib>
 #include <memory>
 
-#include "backends/cpu/run/isa.h"
 #include "compiler/error.h"
 #include "compiler/plan/file_writer.h"
-#include "ingot/runtime.h"
+#include "support/target.h"
 
 namespace ingot::cpu::testing {
 namespace {
@@ -53,36 +52,26 @@ std::vector<std::byte> compile(const KernelCase& test) {
   return {model->bytes().begin(), model->bytes().end()};
 }
 
-ingot_tensor port_of(const Tensor& tensor) {
-  return {const_cast<uint8_t*>(tensor.bytes.data()),
-          {INGOT_CPU, 0},
-          static_cast<int32_t>(tensor.dtype),
-          1,
-          {element_capacity(tensor)},
-          {1}};
+target::Port port_of(const Tensor& tensor) {
+  const ingot_tensor whole = {const_cast<uint8_t*>(tensor.bytes.data()),
+                              {INGOT_CPU, 0},
+                              static_cast<int32_t>(tensor.dtype),
+                              1,
+                              {element_capacity(tensor)},
+                              {1}};
+  return {whole, tensor.bytes.size()};
 }
 
 void run(const std::vector<std::byte>& file, int threads, const std::vector<Tensor>& inputs,
          std::vector<Tensor>& outputs) {
-  std::vector<ingot_tensor> ports;
-  ports.reserve(inputs.size() + outputs.size());
-  for (const Tensor& input : inputs) ports.push_back(port_of(input));
-  for (const Tensor& output : outputs) ports.push_back(port_of(output));
-
-  const ingot_load_options options{.struct_size = sizeof(options), .threads = threads};
-  ingot_model* model = nullptr;
-  raise_if_failed(Status(ingot_model_load_memory(file.data(), file.size(), &options, &model)));
-  const std::shared_ptr<ingot_model> model_owner(model, ingot_model_release);
-  ingot_session* session = nullptr;
-  raise_if_failed(Status(ingot_session_create(model, nullptr, &session)));
-  const std::shared_ptr<ingot_session> session_owner(session, ingot_session_release);
-  raise_if_failed(
-      Status(ingot_session_run(session, 0, ports.data(), ports.size(), nullptr, 0, nullptr)));
+  target::Call call = {file, threads};
+  for (const Tensor& input : inputs) call.inputs.push_back(port_of(input));
+  for (const Tensor& output : outputs) call.inputs.push_back(port_of(output));
+  target::run(call);
 }
 
 void for_each_isa(const std::function<void()>& body) {
-  Isa best = Isa::kPortable;
-  raise_if_failed(choose_isa(best));
+  const Isa best = target::best_isa();
   for (const Isa isa : {Isa::kPortable, Isa::kAvx2, Isa::kAvx512}) {
     if (isa > best) break;
     SCOPED_TRACE(name_of(isa));

@@ -9,12 +9,11 @@
 #include <random>
 #include <utility>
 
-#include "backends/cpu/run/isa.h"
 #include "base/float16.h"
 #include "compiler/api/build.h"
 #include "compiler/error.h"
 #include "compiler/pipeline.h"
-#include "ingot/runtime.h"
+#include "support/target.h"
 
 namespace ingot::cpu_gemm {
 namespace {
@@ -56,7 +55,7 @@ Bytes encode(const Data& data) {
   return bytes;
 }
 
-ingot_tensor describe(const Data& data, Bytes& bytes) {
+target::Port describe(const Data& data, Bytes& bytes) {
   ingot_tensor tensor = {bytes.data(), {INGOT_CPU, 0}, static_cast<int32_t>(data.dtype)};
   tensor.rank = static_cast<int32_t>(data.shape.size());
   int64_t stride = 1;
@@ -65,15 +64,11 @@ ingot_tensor describe(const Data& data, Bytes& bytes) {
     tensor.strides[axis] = stride;
     stride *= data.shape[axis];
   }
-  return tensor;
+  return {tensor, bytes.size()};
 }
 
 std::vector<const char*> instruction_sets(DType dtype) {
-  static const cpu::Isa kBest = [] {
-    cpu::Isa isa{};
-    raise_if_failed(cpu::choose_isa(isa));
-    return isa;
-  }();
+  static const cpu::Isa kBest = target::best_isa();
   using enum cpu::Isa;
   std::vector<cpu::Isa> sets = {kPortable, kAvx2, kAvx512};
   if (dtype == DType::kBFloat16) sets.insert(sets.end(), {kAvx512Bf16, kAmx});
@@ -91,26 +86,12 @@ struct Outcome {
   std::string labels;  // each after a line break
 };
 
-Outcome run(std::span<const std::byte> file, int threads, const std::vector<ingot_tensor>& inputs,
+Outcome run(std::span<const std::byte> file, int threads, const std::vector<target::Port>& inputs,
             const Data& like) {
-  const ingot_load_options options = {.struct_size = sizeof(options), .threads = threads};
-  ingot_model* model = nullptr;
-  ingot_session* session = nullptr;
-  raise_if_failed(Status(ingot_model_load_memory(file.data(), file.size(), &options, &model)));
-  raise_if_failed(Status(ingot_session_create(model, nullptr, &session)));
-  ingot_model_release(model);
-
-  Outcome outcome = {Bytes(like.values.size() * size_of(like.dtype) + 1, std::byte{0x7f})};
-  ingot_tensor output = describe(like, outcome.output);
-  raise_if_failed(
-      Status(ingot_session_run(session, 0, inputs.data(), inputs.size(), &output, 1, nullptr)));
-  const auto note = [](void* labels, const ingot_step_time* step) {
-    *static_cast<std::string*>(labels) += std::string("\n") + step->label;
-  };
-  raise_if_failed(Status(ingot_session_profile(session, 0, inputs.data(), inputs.size(), nullptr,
-                                               note, &outcome.labels)));
-  ingot_session_release(session);
-  return outcome;
+  Bytes output(like.values.size() * size_of(like.dtype) + 1, std::byte{0x7f});
+  target::Call call = {file, threads, inputs, {describe(like, output)}, /*wants_labels=*/threads == 1};
+  target::run(call);
+  return {std::move(output), call.labels};
 }
 
 // Relative to the largest result. A half type's is one rounding of that.
@@ -241,7 +222,7 @@ void Trial::check(Value result, const Data& expected, const std::string& kernel,
   const std::span<const std::byte> file = model->bytes();
 
   std::vector<Bytes> storage;
-  std::vector<ingot_tensor> inputs;
+  std::vector<target::Port> inputs;
   inputs.reserve(inputs_.size());
   for (const Data& data : inputs_) {
     inputs.push_back(describe(data, storage.emplace_back(encode(data))));
