@@ -96,7 +96,7 @@ def prepare(request: Request) -> Recipe:
         (frames * encoder.subsampling_factor, encoder.num_mel_bins)
         for frames in (2, min(TYPICAL_CONTEXT, context), context)
     )
-    features = Input(min_shape=least, opt_shape=typical, max_shape=most)
+    features = Input(min_shape=least, opt_shape=typical, max_shape=most, dtype=torch.float32)
 
     methods: dict[str, Any]
     if config.model_type == "parakeet_ctc":
@@ -110,7 +110,7 @@ def prepare(request: Request) -> Recipe:
             "most_symbols": config.max_symbols_per_step,
         }
         transducer = Transducer(model).eval()
-        frames = Input((BLOCK, config.decoder_hidden_size))
+        frames = Input((BLOCK, config.decoder_hidden_size), dtype=torch.float32)
         methods = {
             "encode": (transducer.encode, (features,)),
             "predict": (transducer.predict, (frames, Input((1,), dtype=torch.int64))),

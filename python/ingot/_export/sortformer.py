@@ -95,7 +95,8 @@ def prepare(request: Request) -> Recipe:
 
 
 def _rows(fewest: int, most: int, width: int) -> Input:
-    return Input(min_shape=(fewest, width), opt_shape=(most, width), max_shape=(most, width))
+    least, full = (fewest, width), (most, width)
+    return Input(min_shape=least, opt_shape=full, max_shape=full, dtype=torch.float32)
 
 
 def _archive(source: str) -> Path | None:

@@ -123,11 +123,11 @@ def prepare(request: Request) -> Recipe:
     }
     transcriber = Transcriber(model, delay, request.context).eval()
     frames, bands = model.config.audio_length_per_tok, extractor.feature_size
-    step = (Input((1, model.config.text_config.hidden_size)), Input((1,), dtype=torch.int64))
+    embedding = Input((1, model.config.text_config.hidden_size), dtype=torch.float32)
     methods = {
-        "encode": (transcriber.encode, (Input((frames, bands)),)),
-        "encode_block": (transcriber.encode, (Input((BLOCK * frames, bands)),)),
-        "decode": (transcriber.decode, step),
+        "encode": (transcriber.encode, (Input((frames, bands), dtype=torch.float32),)),
+        "encode_block": (transcriber.encode, (Input((BLOCK * frames, bands), dtype=torch.float32),)),
+        "decode": (transcriber.decode, (embedding, Input((1,), dtype=torch.int64))),
     }
     return Recipe(methods, settings, {"tokenizer": _decoding_tokenizer(tekken)})
 

@@ -109,7 +109,7 @@ def prepare(request: Request) -> Recipe:
         **_token_settings(model, processor.tokenizer.get_vocab()),
     }
     transcriber = Transcriber(model).eval()
-    window = Input((2 * config.max_source_positions, config.num_mel_bins))
+    window = Input((2 * config.max_source_positions, config.num_mel_bins), dtype=torch.float32)
     methods = {
         "encode": (transcriber.encode, (window,)),
         "prefill": (transcriber.prefill, (Input((PREFILL,), dtype=torch.int64),)),
