@@ -47,7 +47,7 @@ def photo_files() -> list[Path]:
         *_shared_files("mate-backgrounds").glob("backgrounds/mate/nature/*.jpg"),
         *_shared_files("palapeli-data").glob("palapeli/collection/*.jpg"),
         *(opencv / f"{name}.jpg" for name in _OPENCV_PHOTOS.split()),
-        *(Path(skimage.data_dir, name) for name in _SKIMAGE_PHOTOS.split()),
+        *(Path(skimage.__file__).parent / "data" / name for name in _SKIMAGE_PHOTOS.split()),
     ]
     return sorted(files, key=lambda file: file.name.lower())
 

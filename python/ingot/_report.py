@@ -59,10 +59,27 @@ class Report(dict[str, Any]):
                     f"({segment['operators']})"
                 )
         lines += [f"left to PyTorch: {fallback}" for fallback in self.fallbacks]
+        lines += self._describe_precision()
         lines += [f"warning: {warning}" for warning in self.get("warnings", ())]
         for engine in self.get("engines", ()):
             lines += (_describe_plan(engine["target"], plan) for plan in engine["methods"])
         return "\n".join(lines)
+
+    def _describe_precision(self) -> list[str]:
+        def kind(layer: dict[str, str]) -> str:
+            weights = layer.get("weights", layer["precision"])
+            own_weights = "" if weights == layer["precision"] else f" with {weights} weights"
+            return layer["precision"] + own_weights
+
+        kinds = collections.Counter(map(kind, self.get("precision", {}).get("layers", ())))
+        counts = ", ".join(f"{count} in {name}" for name, count in kinds.most_common())
+        lines = [f"layers: {counts}"] if kinds else []
+        if budget := self.get("budget"):
+            lines.append(
+                f"error {budget['error']:.3g}, within {budget['max_error']:g}; "
+                f"raised: {', '.join(budget['raised']) or 'nothing'}"
+            )
+        return lines
 
 
 def _describe_plan(target: str, plan: dict[str, Any]) -> str:

@@ -53,6 +53,12 @@ def full(request):
     return request.config.getoption("--full")
 
 
+@pytest.fixture
+def no_gradients():
+    with torch.no_grad():
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)

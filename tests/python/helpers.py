@@ -95,3 +95,9 @@ def dynamic(low, best, high, **options):
 needs_torchscript = pytest.mark.skipif(
     not hasattr(torch.jit, "script"), reason="this release of PyTorch has no TorchScript"
 )
+
+
+def precisions(model, key="precision"):
+    """By module, for the layers that have weights."""
+    layers = (layer for layer in model.report["precision"]["layers"] if "weights" in layer)
+    return {module: layer[key] for layer in layers for module in layer["modules"]}

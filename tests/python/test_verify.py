@@ -1,7 +1,9 @@
 """`verify` names the layer at fault."""
 
 import ingot
+import pytest
 import torch
+from helpers import Fn
 from torch import nn, randn
 
 
@@ -48,3 +50,70 @@ def test_other_weights():
     result = ingot.verify(ingot.compile(network(), (x,)), network(), (x,))
     assert not result
     assert "other weights" in str(result)
+
+
+def test_an_overflow_in_a_module_that_is_half_as_written(device):
+    module = nn.Sequential(nn.Linear(8, 8), Fn(lambda x: x / (x * x).sum()), nn.Linear(8, 8))
+    module, x = module.half().to(device), 1000 * randn(4, 8, device=device).half()
+    nn.init.zeros_(module[2].bias)
+    result = ingot.verify(ingot.compile(module, (x,)), module, (x,))
+    assert not result
+    layer = next(layer for layer in result.layers if layer.fault)
+    assert (layer.operator, layer.module, layer.fault) == ("aten.mul.Tensor", "1", "overflows")
+
+
+def test_a_converter_that_gives_nan(device):
+    module, x = network().to(device), randn(4, 8, device=device)
+    model = ingot.compile(module, (x,), converters={"aten::tanh": torch.log})
+    layer = ingot.verify(model, module, (x,)).first_divergence
+    assert (layer.module, layer.fault) == ("3", "gives NaN")
+
+
+def test_the_layers_keep_their_pins(device):
+    module = nn.Sequential(nn.Linear(8, 8), nn.Linear(8, 8), nn.LayerNorm(8), Squash()).to(device)
+    x = 1000 * randn(4, 8, device=device)
+    module[1].weight.data *= 1000
+    options = {"precision": "fp16", "precision_pins": {"1": "fp32"}}
+    model = ingot.compile(module, (x,), converters={"aten::tanh": torch.sigmoid}, **options)
+    assert ingot.verify(model, module, (x,)).first_divergence.module == "3"
+
+
+def test_int8_is_judged_by_its_own_calibration(device):
+    module = nn.Sequential(*(nn.Linear(32, 32, bias=False) for _ in range(4))).to(device)
+    x = randn(64, 32, device=device)
+    options = {"precision": "int8", "calibration": [x], "smoothing": 0}
+    sound = ingot.verify(ingot.compile(module, (x,), **options), module, (x,))
+    assert sound
+    assert all(1e-3 < layer.error < 0.1 for layer in sound.layers)
+
+    module[1].weight.data[0] *= 1000
+    module[2].weight.data[:, 0] /= 1000
+    model = ingot.load(ingot.compile(module, (x,), **options).to_bytes())
+    assert ingot.verify(model, module, (x,)).first_divergence.module == "2"
+
+
+def test_state_and_inputs_are_left_as_they_were():
+    class Counter(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.zeros(3))
+
+        def forward(self, x, *, step):
+            return {"sum": self.total.add_(x.mul_(step)) * 2}
+
+    module, x = Counter(), torch.ones(3)
+    model = ingot.compile(module, (x,), {"step": 3})
+    result = ingot.verify(model, module, (x,), {"step": 3})
+    assert result
+    assert [layer.error for layer in result.layers] == [0, 0, 0]
+    assert (module.total.sum(), x.sum()) == (0, 3)
+    assert model(x, step=3)["sum"].tolist() == [6, 6, 6]
+
+
+def test_bad_arguments():
+    module, x = network(), randn(4, 8)
+    model = ingot.compile(module, (x,))
+    with pytest.raises(ingot.InvalidArgumentError, match="the compiled model and then the module"):
+        ingot.verify(module, model, (x,))
+    with pytest.raises(ingot.InvalidArgumentError, match="tolerance"):
+        ingot.verify(model, module, (x,), tolerance=float("nan"))

@@ -41,6 +41,8 @@ def capture(
     announce: Callable[[], None],
 ) -> list[Program]:
     """One program for each variant that the sizes need. `announce` is called before each export."""
+    if isinstance(target, Program):
+        return [target]
     if isinstance(target, torch.export.ExportedProgram):
         return [program.from_exported(target, known)]
     target = getattr(target, "_orig_mod", target)  # what torch.compile wraps

@@ -5,28 +5,21 @@ from __future__ import annotations
 import contextlib
 import copy
 import math
-import operator
-import re
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
-from torch import fx, nn
+from torch import nn
 
 from ingot import _structure
-from ingot._capture import sources
-from ingot._capture.program import Program
-from ingot._compile import compile as compile_module
 from ingot._model import Model
 from ingot._report import table
-from ingot.errors import IngotWarning, InvalidArgumentError
+from ingot._torch.layer_results import Probe
+from ingot.errors import InvalidArgumentError
 
-_TOLERANCES = {"fp32": 1e-4, "tf32": 5e-3, "fp16": 2e-2, "bf16": 1e-1}
+_TOLERANCES = {"fp32": 1e-4, "tf32": 5e-3, "fp16": 2e-2, "bf16": 1e-1, "int8": 2e-1, "int4": 5e-1}
 _PRECISIONS = {torch.float16: "fp16", torch.bfloat16: "bf16"}
-_LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[1]))
 
 
 @dataclass(frozen=True)
@@ -58,8 +51,14 @@ class Verification:
 
     @property
     def first_divergence(self) -> Comparison | None:
-        """The first layer that goes wrong, if an output does."""
-        return None if self else next((layer for layer in self.layers if layer.fault), None)
+        """The first layer that goes wrong, if an output does.
+
+        Drift does not make NaN or infinity, so for those the first layer that has one is named.
+        """
+        faulty = [] if self else [layer for layer in self.layers if layer.fault]
+        if math.isinf(self.error):
+            faulty.sort(key=lambda layer: math.isfinite(layer.error))
+        return faulty[0] if faulty else None
 
     def __str__(self) -> str:
         rows = [
@@ -90,17 +89,23 @@ def verify(
     tolerance: float | None,
 ) -> Verification:
     call = ((inputs,) if isinstance(inputs, torch.Tensor) else tuple(inputs), kwargs)
+    if not isinstance(model, Model):
+        raise InvalidArgumentError(
+            f"expected the compiled model and then the module, got {_structure.show(model)} first"
+        )
     if isinstance(module, torch.export.ExportedProgram):
         module = module.module()
-    precision = _precision(model, module, call)
-    tolerance = _TOLERANCES[precision] if tolerance is None else tolerance
+    if tolerance is None:
+        tolerance = _default_tolerance(model, module, call)
+    if not isinstance(tolerance, (int, float)) or not tolerance >= 0:
+        raise InvalidArgumentError(f"tolerance is a number, 0 or more, got {tolerance!r:.80}")
 
     session = model.session()
     args, keywords = _copied(call, model.device, widen=False)
     ours = session.run(method, *args, **keywords) if method else session(*args, **keywords)
     with _exact():
         args, keywords = _copied(call, model.device)
-        theirs = _reference(module, model.device)(*args, **keywords)
+        theirs = _module_copy(module, model.device)(*args, **keywords)
         got, want = _tensors(ours), _tensors(theirs)
         if len(got) != len(want):
             raise InvalidArgumentError(
@@ -110,89 +115,43 @@ def verify(
             Comparison(f"output {index}", *_compare(a, b, tolerance))
             for index, (a, b) in enumerate(zip(got, want, strict=True))
         ]
-        return Verification(outputs, _layers(model, module, call, precision, tolerance), tolerance)
+        return Verification(outputs, _layers(model, module, call, tolerance), tolerance)
 
 
-def _precision(model: Model, module: Any, call: Any) -> str:
-    if (chosen := model.report.get("options", {}).get("precision")) in _TOLERANCES:
-        return str(chosen)
+def _half_dtypes(module: Any, call: Any) -> list[torch.dtype]:
     owner = getattr(module, "__self__", module)
-    tensors = [*(owner.parameters() if isinstance(owner, nn.Module) else ()), *_tensors(call)]
-    return next((_PRECISIONS[x.dtype] for x in tensors if x.dtype in _PRECISIONS), "fp32")
+    weights = (*owner.parameters(), *owner.buffers()) if isinstance(owner, nn.Module) else ()
+    return [x.dtype for x in (*weights, *_tensors(call)) if x.dtype in _PRECISIONS]
 
 
-def _layers(
-    model: Model, module: Any, call: Any, precision: str, tolerance: float
-) -> list[Comparison]:
-    """Compiles the module again with the result of every operator as an output."""
-    args, kwargs = _copied(call, model.device)
-    reference = _reference(module, model.device)
-    (program,) = sources.capture(reference, args, kwargs, None, model.device, {}, lambda: None)
-    recorder = _Recorder(program)
-    if not recorder.nodes:
+def _default_tolerance(model: Model, module: Any, call: Any) -> float:
+    """That of the least precise part of the model."""
+    report = model.report
+    used = [report.get("options", {}).get("precision")]
+    if used[0] not in _TOLERANCES:
+        used += (_PRECISIONS[dtype] for dtype in _half_dtypes(module, call))
+    for layer in report.get("precision", {}).get("layers", ()):
+        used += (layer.get("precision"), layer.get("weights"))
+    return max(_TOLERANCES.get(name, _TOLERANCES["fp32"]) for name in used)
+
+
+def _layers(model: Model, module: Any, call: Any, tolerance: float) -> list[Comparison]:
+    """Compiles the module again, in the same way, with every operator's result as an output."""
+    device = model.device
+    wide_call = _copied(call, device)
+    reference = probe = Probe(_module_copy(module, device), wide_call, device)
+    if not reference.names:
         return []
-    options: dict[str, Any] = dict(model.compile_options or {})
-    options |= {"precision": precision, "device": model.device}
-    options |= {"enabled_precisions": None, "torch_executed_modules": (), "optimization_level": 0}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", IngotWarning)
-        compiled = compile_module(recorder, _tensors(call := (args, kwargs)), **options)
-    got = compiled(*_tensors(_copied(call, model.device)))
-    want = recorder(*_tensors(call))
+    own_call = _copied(call, device, widen=False)
+    if _half_dtypes(module, call):
+        probe = Probe(_module_copy(module, device, widen=False), own_call, device)
+    want = reference.eager(_tensors(wide_call))
+    got = probe.compiled_like(model, own_call)
     return [
-        Comparison(node.name, *_compare(a, b, tolerance), *_origin(node, program.prefix))
-        for node, a, b in zip(recorder.nodes, got, want, strict=True)
+        Comparison(name, *_compare(got[layer], want[layer], tolerance), *layer[:3])
+        for layer, name in probe.names.items()
+        if layer in want
     ]
-
-
-class _Recorder(nn.Module):
-    def __init__(self, program: Program) -> None:
-        super().__init__()
-        exported = program.exported
-        weights = exported.state_dict | exported.constants
-        targets = [spec.target for spec in exported.graph_signature.input_specs if spec.target]
-        for index, target in enumerate(targets):
-            self.register_buffer(f"weight_{index}", weights[target].detach())
-        self.nodes = [node for node in exported.graph.nodes if _is_layer(node)]
-        self._interpreter: Any = lambda: _Copier(exported.graph_module, self.nodes)
-
-    def forward(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
-        interpreter = self._interpreter()
-        interpreter.run(*self._buffers.values(), *inputs)
-        return list(interpreter.copies)
-
-
-class _Copier(fx.Interpreter):
-    def __init__(self, module: fx.GraphModule, nodes: list[fx.Node]) -> None:
-        super().__init__(module)
-        self._wanted = set(nodes)
-        self.copies: list[torch.Tensor] = []
-
-    def run_node(self, node: fx.Node) -> Any:
-        result = super().run_node(node)
-        if node in self._wanted:
-            self.copies.append(result.clone())
-        return result
-
-
-def _producer(node: Any) -> Any:
-    return _producer(node.args[0]) if node.target is operator.getitem else node
-
-
-def _is_layer(node: fx.Node) -> bool:
-    if node.op != "call_function" or not isinstance(node.meta.get("val"), torch.Tensor):
-        return False
-    target = _producer(node).target
-    return not getattr(target, "is_view", False) and "empty" not in str(target)
-
-
-def _origin(node: fx.Node, prefix: str) -> tuple[str, str, str]:
-    node = _producer(node)
-    paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
-    frames = re.findall(r'File "(.+?)", line (\d+)', node.meta.get("stack_trace") or "")
-    own = [f"{file}:{line}" for file, line in frames if not file.startswith(_LIBRARIES)]
-    module = paths[-1].removeprefix(prefix).removeprefix(".") if paths else ""
-    return str(node.target), module, own[-1] if own else ""
 
 
 def _compare(ours: torch.Tensor, theirs: torch.Tensor, tolerance: float) -> tuple[float, str]:
@@ -235,13 +194,12 @@ def _copied(call: Any, device: str, widen: bool = True) -> Any:
     return structure.unflatten(copies, known)
 
 
-def _reference(module: Any, device: str) -> Any:
-    """A copy in FP32, so that the user's module keeps its state."""
+def _module_copy(module: Any, device: str, widen: bool = True) -> Any:
+    """The user's module keeps its state."""
     module = copy.deepcopy(module)
     owner = getattr(module, "__self__", module)
     if isinstance(owner, nn.Module):
-        is_narrow = any(x.dtype in _PRECISIONS for x in (*owner.parameters(), *owner.buffers()))
-        owner.to(device, torch.float32 if is_narrow else None)
+        owner.to(device, torch.float32 if widen and _half_dtypes(module, ()) else None)
     return module
 
 

@@ -1,0 +1,130 @@
+"""Every operator's result in a module, from eager PyTorch and from Ingot."""
+
+from __future__ import annotations
+
+import collections
+import operator
+import re
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import fx
+from torch.export.graph_signature import OutputKind, OutputSpec, TensorArgument
+
+from ingot._capture import sources
+from ingot._capture.program import Program
+from ingot._compile import compile as compile_module
+from ingot._model import Model
+from ingot._structure import LEAF, TUPLE, Structure
+from ingot.errors import IngotWarning
+
+_LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[1]))
+# The options of a file that decide what its layers compute.
+_NUMERIC_OPTIONS = (
+    "precision",
+    "precision_pins",
+    "weights",
+    "weight_group_size",
+    "int8_run",
+    "driver_only",
+    "torch_executed_ops",
+    "torch_executed_modules",
+)
+
+
+class Layer(NamedTuple):
+    """A call, named so that it is the same in a half module and in its FP32 copy."""
+
+    operator: str
+    module: str
+    source: str
+    repeat: int
+
+
+class Probe:
+    """A module captured for one call, and changed to return the result of each layer."""
+
+    def __init__(self, module: Any, call: Any, device: str) -> None:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", IngotWarning)
+            (self._program,) = sources.capture(module, *call, None, device, {}, lambda: None)
+        nodes = [node for node in self._program.exported.graph.nodes if _is_layer(node)]
+        seen: collections.Counter[tuple[str, str, str]] = collections.Counter()
+        self.names: dict[Layer, str] = {}
+        for node in nodes:
+            seen[origin := _origin(node, self._program.prefix)] += 1
+            self.names[Layer(*origin, seen[origin])] = node.name
+        _return_copies(self._program, nodes)
+
+    def eager(self, inputs: list[torch.Tensor]) -> dict[Layer, torch.Tensor]:
+        exported = self._program.exported
+        tensors = exported.state_dict | exported.constants
+        weights = [
+            tensors[spec.target] if spec.kind.name == "PARAMETER" else tensors[spec.target].clone()
+            for spec in exported.graph_signature.input_specs
+            if spec.target
+        ]
+        results = fx.Interpreter(exported.graph_module).run(*weights, *inputs)
+        return dict(zip(self.names, results, strict=True))
+
+    def compiled_like(self, model: Model, call: Any) -> dict[Layer, torch.Tensor]:
+        stored = model.report.get("options", {})
+        options = {name: stored[name] for name in _NUMERIC_OPTIONS if name in stored}
+        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+            warnings.simplefilter("ignore", IngotWarning)
+            if calibration := model._native.asset("ingot.calibration"):
+                options["calibration_file"] = Path(folder, "calibration.json")
+                options["calibration_file"].write_bytes(calibration)
+            probed = compile_module(
+                self._program,
+                *call,
+                device=model.device,
+                converters=(model.compile_options or {}).get("converters"),
+                plugins=model._native.settings.plugins,
+                optimization_level=0,
+                **options,
+            )
+        args, kwargs = call
+        return dict(zip(self.names, probed(*args, **kwargs), strict=True))
+
+
+def _return_copies(program: Program, nodes: list[fx.Node]) -> None:
+    """Each is copied at once, since a later call may write to it."""
+    graph = program.exported.graph
+    copies = []
+    for node in nodes:
+        with graph.inserting_after(node):
+            copies.append(graph.call_function(torch.ops.aten.clone.default, (node,)))
+        copies[-1].meta = dict(node.meta)
+    graph.output_node().args = (tuple(copies),)
+    program.exported.graph_signature.output_specs[:] = [
+        OutputSpec(OutputKind.USER_OUTPUT, TensorArgument(copy.name), None) for copy in copies
+    ]
+    program.out_spec = Structure(TUPLE, None, (Structure(LEAF),) * len(copies)).dumps()
+
+
+def _producer(node: Any) -> Any:
+    return _producer(node.args[0]) if node.target is operator.getitem else node
+
+
+def _is_layer(node: fx.Node) -> bool:
+    if node.op != "call_function" or not isinstance(node.meta.get("val"), torch.Tensor):
+        return False
+    # A batch norm is folded into the layer before it, whose own result then never exists.
+    if [user.target for user in node.users] == [torch.ops.aten.batch_norm.default]:
+        return not str(node.target).startswith(("aten.conv", "aten.linear"))
+    target = _producer(node).target
+    is_cast = str(target).startswith("aten.to.")
+    return (is_cast or not getattr(target, "is_view", False)) and "empty" not in str(target)
+
+
+def _origin(node: fx.Node, prefix: str) -> tuple[str, str, str]:
+    node = _producer(node)
+    paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
+    frames = re.findall(r'File "(.+?)", line (\d+)', node.meta.get("stack_trace") or "")
+    own = [f"{file}:{line}" for file, line in frames if not file.startswith(_LIBRARIES)]
+    module = paths[-1].removeprefix(prefix).removeprefix(".") if paths else ""
+    return str(node.target), module, own[-1] if own else ""
