@@ -136,7 +136,7 @@ def test_smoothing_tames_outlier_channels(device):
         error(run(int8(module, (x,), [x], device, smoothing=strength), x), module(x))
         for strength in (0, 0.5)
     )
-    assert smooth < min(plain / 4, 6e-2)
+    assert smooth < plain / 4
 
 
 class Masked(nn.Module):

@@ -3,21 +3,11 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "compiler/passes/node_precisions.h"
 #include "compiler/plan/lifetimes.h"
 
 namespace ingot {
 namespace {
-
-const char* precision_name(DType dtype) {
-  switch (dtype) {
-    case DType::kFloat16: return "fp16";
-    case DType::kBFloat16: return "bf16";
-    case DType::kFloat32: return "fp32";
-    case DType::kFloat64: return "fp64";
-    case DType::kUInt8: return "int8";
-    default: return name_of(dtype);
-  }
-}
 
 std::string precision_of(const Step& step) {
   if (step.outputs.empty()) return "";

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/lower/strides.h"
+#include "compiler/passes/origins.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/patterns.h"
 #include "compiler/passes/program_composer.h"
@@ -38,25 +39,6 @@ bool follows_a_layer(const Rewriter& b, const Node& map) {
 // Each reader is better off with the narrower operand.
 bool is_widening_cast(Value value) {
   return is(value, ScalarFn::kCast) && size_of(operand(value).dtype()) < size_of(value.dtype());
-}
-
-// `main`, also naming the modules that `other` names, so that a profile shows all that a step does.
-OriginPtr joined(const OriginPtr& main, const OriginPtr& other, bool other_comes_first) {
-  constexpr size_t kLongestList = 400;
-  if (main == nullptr || other == nullptr) return main != nullptr ? main : other;
-  // A parent's path is part of its child's, and would add nothing.
-  if (main->module.find(other->module) != std::string::npos ||
-      main->module.size() > kLongestList) {
-    return main;
-  }
-  Origin origin = *main;
-  if (other->module.find(main->module) != std::string::npos) {
-    origin.module = other->module;
-  } else {
-    origin.module = other_comes_first ? other->module + ", " + main->module
-                                      : main->module + ", " + other->module;
-  }
-  return std::make_shared<const Origin>(std::move(origin));
 }
 
 class MapGroup {

@@ -2,6 +2,7 @@
 #include <unordered_set>
 
 #include "compiler/passes/node_precisions.h"
+#include "compiler/passes/origins.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/patterns.h"
 
@@ -119,6 +120,10 @@ Value merged_layer(Rewriter& b, Value input, const std::vector<Sibling>& sibling
     has_bias |= static_cast<bool>(sibling.bias);
   }
   Node layer = *siblings[0].layer;
+  for (const Sibling& sibling : siblings) {
+    layer.origin = joined(layer.origin, sibling.layer->origin, /*other_comes_first=*/false);
+  }
+  b.set_origin(layer.origin);
   layer.inputs = {input, b.concat(std::move(weights), 0)};
   layer.results[0].shape[axis] = layer.inputs[1].size(0);
   Value result = b.add(std::move(layer)).result();

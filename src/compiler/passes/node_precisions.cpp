@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "compiler/error.h"
+#include "compiler/passes/origins.h"
 
 namespace ingot {
 namespace {
@@ -25,8 +26,9 @@ bool names_operator(std::string pattern, const std::string& target) {
          target.starts_with(pattern + "_.");
 }
 
+// Layers are merged only if they are pinned alike, so the first speaks for all.
 bool names(const PrecisionPin& pin, const Node& node) {
-  return node.origin != nullptr && (names_module(pin.pattern, node.origin->module) ||
+  return node.origin != nullptr && (names_module(pin.pattern, modules_of(node).front()) ||
                                     names_operator(pin.pattern, node.origin->op));
 }
 
@@ -38,6 +40,17 @@ bool names_any(const PrecisionPin& pin, const Graph& graph) {
 }
 
 }  // namespace
+
+const char* precision_name(DType dtype) {
+  switch (dtype) {
+    case DType::kFloat16: return "fp16";
+    case DType::kBFloat16: return "bf16";
+    case DType::kFloat32: return "fp32";
+    case DType::kFloat64: return "fp64";
+    case DType::kUInt8: return "int8";
+    default: return name_of(dtype);
+  }
+}
 
 std::optional<Precision> NodePrecisions::pinned(const Node& node) const {
   const std::vector<PrecisionPin>& pins = options_->precision_pins;

@@ -12,6 +12,8 @@
 
 namespace ingot {
 
+const char* precision_name(DType dtype);  // as options and reports spell it
+
 class NodePrecisions {
  public:
   explicit NodePrecisions(const CompileOptions& options) : options_(&options) {}

@@ -17,6 +17,11 @@ float step_for(double span, float steps) {
   return static_cast<float>(std::max(span / steps, kSmallestStep));
 }
 
+void merge_channels(ActivationRange& range) {
+  range.low = {*std::min_element(range.low.begin(), range.low.end())};
+  range.high = {*std::max_element(range.high.begin(), range.high.end())};
+}
+
 }  // namespace
 
 CodedValues::CodedValues(const Graph& graph, const std::vector<CalibratedSite>& sites,
@@ -39,19 +44,23 @@ CodedValues::CodedValues(const Graph& graph, const std::vector<CalibratedSite>& 
       if (only_coded_.contains(input)) join(node->result(), input);
     }
   }
+  // Only a pool leaves each channel where it was.
+  for (const Value value : passed_on_) {
+    if (value.op() != Op::kPool) merge_channels(groups_.at(leader(value)).range);
+  }
 }
 
 void CodedValues::add_site(const CalibratedSite& site) {
   const Node& layer = *site.site->layer.node;
   const Value value = site.site->value;
-  Group& group = groups_.try_emplace(value, Group{*site.range}).first->second;
+  Group& group = groups_.try_emplace(value, Group{*site.range, channel_axis(layer), layer.op == Op::kConv}).first->second;
   if (site.site->is_input()) {
     layers_.insert(&layer);
     group.is_padded |= reads_padding(layer);
   }
   // A transformer's residual stream has outliers, and stays in floating point.
   if (layer.op == Op::kConv) residuals_.insert(value);
-  if (group.range.low.size() > 1) smoothed_.insert(value);
+  if (!group.is_image && group.range.low.size() > 1) smoothed_.insert(value);
 }
 
 bool CodedValues::has_only_coded_readers(Value value,
@@ -81,31 +90,47 @@ void CodedValues::join(Value value, Value other) {
   joined_to_[other] = value;
   const auto joining = groups_.extract(other);
   if (joining.empty()) return;
-  Group& group = groups_.try_emplace(value, joining.mapped()).first->second;
+  const auto [entry, is_new] = groups_.try_emplace(value, joining.mapped());
+  if (is_new) return;
+  Group& group = entry->second;
+  merge_channels(group.range);
+  merge_channels(joining.mapped().range);
   group.range.low[0] = std::min(group.range.low[0], joining.mapped().range.low[0]);
   group.range.high[0] = std::max(group.range.high[0], joining.mapped().range.high[0]);
   group.is_padded |= joining.mapped().is_padded;
 }
 
 Coding CodedValues::coding(Value value) const {
-  const auto& [range, is_padded] = groups_.at(leader(value));
-  Coding coding;
-  if (range.low.size() > 1) {
-    for (size_t c = 0; c < range.low.size(); ++c) {
-      coding.step.push_back(step_for(double{range.high[c]} - range.low[c], kSteps));
-      coding.zero.push_back(-range.low[c] / coding.step.back());
-    }
-    return coding;
+  const Group& group = groups_.at(leader(value));
+  const ActivationRange& range = group.range;
+  if (group.is_image || range.low.size() == 1) return coding_with_exact_zero(group);
+  Coding coding{.axis = group.channel_axis};
+  for (size_t c = 0; c < range.low.size(); ++c) {
+    coding.step.push_back(step_for(double{range.high[c]} - range.low[c], kSteps));
+    coding.zero.push_back(-range.low[c] / coding.step.back());
   }
-  // Zero has an exact code, for the sake of padding and ReLUs.
-  const double low = std::min(range.low[0], 0.0F);
-  const double high = std::max(range.high[0], 0.0F);
-  const float step = step_for(high - low, kSteps);
+  return coding;
+}
+
+// The whole tensor's range sets the zero point, and each channel takes the least step that covers
+// its own.
+Coding CodedValues::coding_with_exact_zero(const Group& group) const {
+  const ActivationRange& range = group.range;
+  const double low = std::min(*std::min_element(range.low.begin(), range.low.end()), 0.0F);
+  const double high = std::max(*std::max_element(range.high.begin(), range.high.end()), 0.0F);
+  float step = step_for(high - low, kSteps);
   const auto zero = static_cast<float>(std::abs(std::round(low / step)));
-  if (zero != 0 && is_padded && shuns_padding_) {
-    return {DType::kInt8, {step_for(std::max(-low, high), INT8_MAX)}, {0}};
+  Coding coding{.dtype = DType::kUInt8, .zero = {zero}, .axis = group.channel_axis};
+  if (zero != 0 && group.is_padded && shuns_padding_) {
+    step = step_for(std::max(-low, high), INT8_MAX);
+    coding = {.dtype = DType::kInt8, .zero = {0}, .axis = group.channel_axis};
   }
-  return {DType::kUInt8, {step}, {zero}};
+  for (size_t c = 0; c < range.low.size(); ++c) {
+    const double below = low < 0 ? range.low[c] / low : 0;
+    const double above = high > 0 ? range.high[c] / high : 0;
+    coding.step.push_back(step_for(step * std::max(below, above), 1));
+  }
+  return coding;
 }
 
 }  // namespace ingot

@@ -38,6 +38,8 @@ class CodedValues {
  private:
   struct Group {
     ActivationRange range;
+    int channel_axis = 0;
+    bool is_image = false;  // padding and ReLUs need one zero point for all its channels
     bool is_padded = false;
   };
 
@@ -45,12 +47,13 @@ class CodedValues {
   bool has_only_coded_readers(Value value, const std::function<bool(const Node&)>& may_read_codes) const;
   Value leader(Value value) const;
   void join(Value value, Value other);
+  Coding coding_with_exact_zero(const Group& group) const;
 
   Uses uses_;
   bool shuns_padding_;
   std::unordered_set<const Node*> layers_;
   std::unordered_set<Value> residuals_;  // inputs of convolutions, and shortcuts
-  std::unordered_set<Value> smoothed_;
+  std::unordered_set<Value> smoothed_;   // inputs of matrix products, with a range for each channel
   std::unordered_set<Value> only_coded_;
   std::unordered_set<Value> passed_on_;
   std::unordered_map<Value, Value> joined_to_;

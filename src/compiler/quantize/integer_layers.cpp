@@ -16,10 +16,11 @@ bool gains(const Node& layer, ingot_device device) {
   return device.kind == INGOT_CPU || layer.inputs[1].size(-1).value() >= kFewestOnGpu;
 }
 
-// A literal, or a constant along the last axis.
-Value numbers(Builder& b, const std::vector<float>& values) {
+// A literal, or a constant along that axis of `x`.
+Value numbers(Builder& b, const std::vector<float>& values, Value x, int axis) {
   if (values.size() == 1) return b.scalar(values[0], DType::kFloat32);
-  return b.constant(copy_constant(DType::kFloat32, {std::ssize(values)}, values.data()));
+  const ConstantPtr vector = copy_constant(DType::kFloat32, {std::ssize(values)}, values.data());
+  return spread_along(b, b.constant(vector), axis, x.shape());
 }
 
 bool has_zero_point(const Coding& coding) {
@@ -29,8 +30,10 @@ bool has_zero_point(const Coding& coding) {
 Value quantize(Builder& b, Value value, const Coding& coding) {
   std::vector<float> factors = coding.step;
   for (float& factor : factors) factor = 1 / factor;
-  value = b.apply(kMul, {value, numbers(b, factors)});
-  if (has_zero_point(coding)) value = b.apply(kAdd, {value, numbers(b, coding.zero)});
+  value = b.apply(kMul, {value, numbers(b, factors, value, coding.axis)});
+  if (has_zero_point(coding)) {
+    value = b.apply(kAdd, {value, numbers(b, coding.zero, value, coding.axis)});
+  }
   const double least = coding.dtype == DType::kInt8 ? INT8_MIN : 0;
   return saturate(b, b.apply(kRound, {value}), least, least + UINT8_MAX, coding.dtype);
 }
@@ -59,8 +62,9 @@ class GraphQuantizer {
       const Coding coding = values_->coding(value);
       const Value codes = codes_of(b, value);
       b.set_origin(original.origin);
-      operands[i] = dequantize(b, codes, numbers(b, coding.step),
-                               has_zero_point(coding) ? numbers(b, coding.zero) : Value{});
+      const Value zero = numbers(b, coding.zero, codes, coding.axis);
+      operands[i] = dequantize(b, codes, numbers(b, coding.step, codes, coding.axis),
+                               has_zero_point(coding) ? zero : Value{});
     }
     return operands != node.inputs ? b.clone(node, std::move(operands)) : Value{};
   }

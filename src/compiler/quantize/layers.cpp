@@ -4,6 +4,7 @@
 #include <set>
 
 #include "compiler/error.h"
+#include "compiler/passes/origins.h"
 #include "compiler/passes/patterns.h"
 #include "compiler/quantize/codes.h"
 #include "compiler/quantize/weight_set.h"
@@ -30,8 +31,8 @@ class Namer {
   void start_graph() { counts_.clear(); }
 
   std::string name(const Node& node, Value weight, const std::string& method) {
-    const bool has_module = node.origin != nullptr && !node.origin->module.empty();
-    std::string name = has_module ? node.origin->module : "(model)";
+    std::string name = modules_of(node).front();
+    if (name.empty()) name = "(model)";
     if (const int count = ++counts_[name]; count > 1) name += fmt::format("#{}", count);
     const bool is_taken = owners_.try_emplace(name, weight).first->second != weight;
     return is_taken ? fmt::format("{}/{}", method, name) : name;

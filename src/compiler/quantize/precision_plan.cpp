@@ -14,8 +14,7 @@ namespace {
 void check_channels(const Site& site, const ActivationRange& range) {
   const Node& layer = *site.layer.node;
   const int64_t channels = layer.inputs[1].size(site.is_input() ? -1 : 0).value();
-  const bool may_be_smoothed = layer.op == Op::kMatMul && range.low.size() == channels;
-  if ((range.low.size() == 1 || may_be_smoothed) &&
+  if ((range.low.size() == 1 || range.low.size() == channels) &&
       (range.mean.empty() || range.mean.size() == channels)) {
     return;
   }

@@ -2,6 +2,7 @@
 
 #include "compiler/error.h"
 #include "compiler/frontend/json_text.h"
+#include "compiler/passes/origins.h"
 #include "compiler/quantize/precision_plan.h"
 
 namespace ingot {
@@ -11,15 +12,9 @@ using frontend::json_array;
 using frontend::json_object;
 using frontend::json_string;
 
-const char* precision_name(DType dtype) {
-  switch (dtype) {
-    case DType::kUInt8:
-    case DType::kInt8: return "int8";
-    case DType::kFloat16: return "fp16";
-    case DType::kBFloat16: return "bf16";
-    case DType::kFloat32: return "fp32";
-    default: return name_of(dtype);
-  }
+std::string list_of(std::vector<std::string> texts) {
+  for (std::string& text : texts) text = json_string(text);
+  return json_array(texts);
 }
 
 std::string describe(const Layer& layer) {
@@ -29,15 +24,11 @@ std::string describe(const Layer& layer) {
   const std::string weights =
       node.op == Op::kQuantizedMatMul ? fmt::format("int{}", node.get(attr::kBits)) : precision;
   return json_object({{"name", json_string(layer.name)},
+                      {"modules", list_of(modules_of(node))},
                       {"operator", json_string(origin.op)},
                       {"source", json_string(origin.source)},
                       {"precision", json_string(precision)},
                       {"weights", layer.has_constant_weight ? json_string(weights) : ""}});
-}
-
-std::string list_of(std::vector<std::string> texts) {
-  for (std::string& text : texts) text = json_string(text);
-  return json_array(texts);
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 // Leaves one factor and one term between an integer product and the rounding that follows it:
 // round(max(sums * s + b + codes * r, 0) / t) becomes round(sums * (s/t) + b/t + codes * (r/t)).
 // The new constants are expressions, for constant folding to compute.
+#include <algorithm>
+
 #include "compiler/passes/patterns.h"
 #include "compiler/quantize/codes.h"
 
@@ -48,6 +50,14 @@ Value as_row(Builder& b, Value constant) {
   return b.reshape(constant, {constant.size(-1)});
 }
 
+bool is_known_positive(Value constant) {
+  if (const auto number = literal_value(constant)) return *number > 0;
+  while (is_view(constant.op())) constant = operand(constant);
+  if (constant.op() != Op::kConstant) return false;
+  const std::span<const float> numbers = constant.node->get(attr::kValue)->elements<float>();
+  return std::all_of(numbers.begin(), numbers.end(), [](float number) { return number > 0; });
+}
+
 // `value * factor` at no extra cost, if that can be had.
 Value times(Rewriter& b, Value value, Value factor, int depth = 0) {
   if (depth == kMaxDepth || b.use_count(value) > 1) return {};
@@ -73,12 +83,12 @@ Value times(Rewriter& b, Value value, Value factor, int depth = 0) {
                                  b.apply(kMul, {operand(value, 2), row})});
   }
 
-  const double number = literal_value(factor).value_or(0);
-  if (number <= 0) return {};
-  if (is(value, kRelu)) {
+  if (is(value, kRelu) && is_known_positive(factor)) {
     const Value x = times(b, operand(value), factor, depth + 1);
     return x ? b.apply(kRelu, {x}) : Value{};
   }
+  const double number = literal_value(factor).value_or(0);
+  if (number <= 0) return {};
   for (const ScalarFn fn : {kMin, kMax}) {
     const std::optional<WithLiteral> bound = with_literal(value, fn);
     const Value x = bound ? times(b, bound->other, factor, depth + 1) : Value{};

@@ -22,12 +22,13 @@ struct GroupedWeight {
 std::optional<GroupedWeight> round_in_groups(const Constant& weight, int bits, int group_size,
                                              std::span<const float> importance, int threads);
 
-// How a tensor is held in 8 bits: a value is (code - zero) * step. There is one of each for the
+// How a tensor is held in 8 bits: a value is (code - zero) * step. Of each there is one for the
 // whole tensor, or one for each channel.
 struct Coding {
   DType dtype = DType::kUInt8;
   std::vector<float> step;
   std::vector<float> zero;
+  int axis = 0;  // of the channels
 
   friend bool operator==(const Coding&, const Coding&) = default;
 };
