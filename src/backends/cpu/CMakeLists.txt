@@ -1,5 +1,6 @@
 ingot_component(ingot_cpu_compile COMPILER compile/*.cpp)
-ingot_component(ingot_cpu_run RUNTIME run/*.cpp run/kernels/*.cpp run/fast/*.cpp run/integer/*.cpp)
+ingot_component(ingot_cpu_run RUNTIME run/*.cpp run/kernels/*.cpp run/fast/*.cpp run/integer/*.cpp
+  run/decode/*.cpp)
 include(${PROJECT_SOURCE_DIR}/cmake/SelectKernels.cmake)
 ingot_select_kernels(run/kernel_table.cpp)
 
@@ -11,7 +12,8 @@ function(ingot_cpu_instruction_set isa)
   if(is_x86 AND INGOT_ONLY_ISA AND NOT INGOT_ONLY_ISA STREQUAL isa)
     return()
   endif()
-  ingot_component(ingot_cpu_${isa} RUNTIME run/simd/*.cpp run/fast/simd/*.cpp run/integer/simd/*.cpp)
+  ingot_component(ingot_cpu_${isa} RUNTIME run/simd/*.cpp run/fast/simd/*.cpp run/integer/simd/*.cpp
+    run/decode/simd/*.cpp)
   target_link_libraries(ingot_cpu_${isa} PRIVATE ingot_highway)
   target_compile_definitions(ingot_cpu_${isa} PRIVATE
     INGOT_ISA=${isa} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)

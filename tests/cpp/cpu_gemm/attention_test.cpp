@@ -79,6 +79,44 @@ void check_heads(const Heads& h, const Data& mask = {}, bool has_nan = false) {
               attend(h, q, k, v, mask), "attention", h.dtype == DType::kBFloat16 ? 2 : 1);
 }
 
+// Query i sees the keys from `first + i` to before `end + i`.
+void check_ranges(const Heads& h, int64_t first, int64_t end, DType cache_dtype) {
+  SCOPED_TRACE(fmt::format("{} queries, keys {} to {} of {}", h.queries, first, end, h.keys));
+  const Data q = random_data({h.batch, h.heads, h.queries, h.depth}, h.dtype);
+  const Data k = random_data({h.batch, h.groups, h.keys, h.depth}, cache_dtype);
+  const Data v = random_data({h.batch, h.groups, h.keys, h.width}, cache_dtype);
+  Data firsts = zeros({1, h.queries}, DType::kInt64);
+  Data ends = firsts;
+  Data mask = zeros({h.queries, h.keys}, DType::kBool);
+  for (int64_t query = 0; query < h.queries; ++query) {
+    firsts.values[query] = static_cast<double>(first + query);
+    ends.values[query] = static_cast<double>(end + query);
+    for (int64_t key = 0; key < h.keys; ++key) {
+      mask.values[query * h.keys + key] = key >= first + query && key < end + query ? 1 : 0;
+    }
+  }
+  Trial trial;
+  const Value in[] = {trial.input(q), trial.input(k), trial.input(v), trial.input(firsts),
+                      trial.input(ends)};
+  const bool is_one_query = h.queries == 1 && h.depth % 16 == 0;
+  trial.check(trial.builder().ranged_attention(in[0], in[1], in[2], in[3], in[4], kScale),
+              attend(h, q, k, v, mask), is_one_query ? "attention_one_query" : "attention",
+              h.dtype == DType::kBFloat16 ? 2 : 1);
+}
+
+TEST(Attention, RangesOfKeys) {
+  for (const int64_t queries : {1, 7, 110}) {
+    const Heads heads = {2, 7, 1, queries, 700, 16, 32};
+    check_ranges(heads, -200, 1, DType::kFloat32);
+    check_ranges(heads, 230, 301, DType::kFloat16);  // a window, which crosses a block's end
+    check_ranges(heads, 690, 900, DType::kFloat32);
+    check_ranges(heads, 40, 30, DType::kFloat32);
+  }
+  check_ranges({1, 4, 2, 1, 90, 24, 24}, 3, 77, DType::kFloat32);
+  check_ranges({1, 6, 2, 1, 300, 64, 64, false, DType::kBFloat16}, 0, 257, DType::kBFloat16);
+  check_ranges({1, 4, 2, 9, 300, 64, 64, false, DType::kBFloat16}, 5, 257, DType::kBFloat16);
+}
+
 TEST(Attention, AwkwardShapes) {
   for (const bool is_causal : {false, true}) {
     check_heads({2, 3, 3, 13, 17, 20, 11, is_causal});

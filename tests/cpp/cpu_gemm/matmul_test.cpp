@@ -51,6 +51,15 @@ TEST(MatMul, EveryTileShape) {
   }
 }
 
+TEST(MatMul, HalfWeightsThatStayNarrow) {
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    for (const int64_t rows : {1, 2, 3, 4, 5, 300}) {
+      check_product(random_data({rows, 96}, dtype), random_data({70 + rows % 9, 96}, dtype), true,
+                    Tail::kNone);
+    }
+  }
+}
+
 TEST(MatMul, LongSumsWithEveryTail) {
   const Data a = random_data({2, 5, 2203});
   const Data b = random_data({37, 2203});

@@ -232,7 +232,8 @@ void Trial::check(Value result, const Data& expected, const std::string& kernel,
   const double tolerance =
       roundings * std::max(tolerance_of(DType::kFloat32) * largest_sum_,
                            tolerance_of(expected.dtype) * largest_finite(expected));
-  const DType computed = is_integer(inputs_[0].dtype) ? inputs_[0].dtype : expected.dtype;
+  DType computed = is_integer(inputs_[0].dtype) ? inputs_[0].dtype : expected.dtype;
+  if (kernel == "matmul_quantized") computed = DType::kInt8;
   for (const char* isa : instruction_sets(computed)) {
     SCOPED_TRACE(isa);
     setenv(kIsaVariable, isa, 1);

@@ -1,6 +1,7 @@
 // The CPU's side of compiler/backend.h.
 #include <utility>
 
+#include "backends/cpu/compile/decode.h"
 #include "backends/cpu/compile/fast.h"
 #include "backends/cpu/compile/integer.h"
 #include "backends/cpu/compile/steps.h"
@@ -76,11 +77,12 @@ class CpuBackend final : public Backend {
 
   bool keeps_whole(const Node& composite) const override {
     return composite.op == Op::kRecurrent || is_float_row_operation(composite) ||
-           fast::takes(composite) || integer::takes(composite);
+           fast::takes(composite) || integer::takes(composite) || decode::takes(composite);
   }
 
   bool accepts_epilogue(const Node& node) const override {
-    return is_float_row_operation(node) || fast::takes(node) || integer::takes(node);
+    return is_float_row_operation(node) || fast::takes(node) || integer::takes(node) ||
+           (node.op == Op::kQuantizedMatMul && decode::takes(node));
   }
 
   Graph after_fusion(Graph graph) const override { return fast::after_fusion(graph, options_); }
@@ -88,6 +90,7 @@ class CpuBackend final : public Backend {
   // General kernels take any strides, and only pooling is much quicker with some.
   LayoutRules layout_rules(const Node& node) const override {
     if (integer::takes(node)) return integer::layout_rules(node);
+    if (decode::takes(node)) return decode::layout_rules(node);
     if (fast::takes(node)) return fast::layout_rules(node);
     if (node.op != Op::kPool) return {};
     const Ints order = channels_last(node.inputs[0].rank());
@@ -104,6 +107,7 @@ class CpuBackend final : public Backend {
  private:
   std::vector<Step> select_one(const Operation& operation) const {
     if (std::vector<Step> steps = integer::select(operation); !steps.empty()) return steps;
+    if (std::vector<Step> steps = decode::select(operation, options_); !steps.empty()) return steps;
     if (std::vector<Step> steps = fast::select(operation, options_); !steps.empty()) return steps;
     if (operation.program.empty() || runs_own_program(operation.op)) {
       return {kernel_step(operation, general_kernel_of(operation.op))};

@@ -26,10 +26,15 @@
 #define INGOT_CPU_FAST_KERNELS(X) \
   X(matmul) X(conv) X(winograd) X(depthwise) X(bottleneck) X(stage_image) X(attention)
 
-// The kernels for quantised models.
-#define INGOT_CPU_QUANTIZED_KERNELS(X) X(integer_conv)
+// Those of the `decode` folder that take floats.
+#define INGOT_CPU_DECODE_KERNELS(X) X(matmul_half) X(attention_one_query)
 
-#define INGOT_CPU_KERNELS(X) INGOT_CPU_QUANTIZED_KERNELS(X) INGOT_CPU_GENERAL_KERNELS(X) INGOT_CPU_FAST_KERNELS(X)
+// The kernels for quantised models.
+#define INGOT_CPU_QUANTIZED_KERNELS(X) X(integer_conv) X(matmul_quantized)
+
+#define INGOT_CPU_KERNELS(X)     \
+  INGOT_CPU_QUANTIZED_KERNELS(X) \
+  INGOT_CPU_GENERAL_KERNELS(X) INGOT_CPU_FAST_KERNELS(X) INGOT_CPU_DECODE_KERNELS(X)
 
 namespace ingot::cpu {
 

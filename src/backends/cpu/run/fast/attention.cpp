@@ -1,11 +1,13 @@
-// Op::kAttention, with any strides. A task takes a block of queries through the keys a block at a
-// time, rescaling its sums as the softmax's maximum grows, so only a few rows of scores ever exist.
+// Op::kAttention and Op::kRangedAttention, with any strides. A task takes a block of queries through
+// the keys a block at a time, rescaling its sums as the softmax's maximum grows, so only a few rows
+// of scores ever exist.
 #include "backends/cpu/run/fast/attention.h"
 
 #include <algorithm>
 #include <limits>
 #include <utility>
 
+#include "backends/cpu/run/fast/attention_operands.h"
 #include "backends/cpu/run/fast/attention_plan.h"
 #include "backends/cpu/run/kernel_list.h"
 
@@ -15,12 +17,6 @@ namespace {
 using attention::kScorePitch;
 using attention::Shapes;
 using attention::Workspace;
-
-Tile head_of(const TensorView& tensor, int64_t batch, int64_t head) {
-  const int64_t offset = batch * tensor.strides[0] + head * tensor.strides[1];
-  return {static_cast<std::byte*>(tensor.data) + offset * size_of(tensor.dtype), tensor.dtype,
-          tensor.strides[2], tensor.strides[3]};
-}
 
 // Rows that a thread will copy soon. Those of one head lie far apart, so the processor does not
 // foresee them; fetching one with each row of scores hides the wait.
@@ -75,9 +71,9 @@ class Task {
   // `next` is the task that this thread is likely to run afterwards.
   void run(const Task& next) {
     load_queries();
-    const int64_t end =
-        settings_.is_causal ? std::min(shapes_.keys, query_ + queries_) : shapes_.keys;
-    for (key_ = 0; key_ < end; key_ += shapes_.block_keys) {
+    const auto [first, end] = keys_seen_by_any(0, queries_);
+    // Blocks start at the same keys however the queries are shared out, which fixes the rounding.
+    for (key_ = first - first % shapes_.block_keys; key_ < end; key_ += shapes_.block_keys) {
       keys_ = std::min(shapes_.block_keys, end - key_);
       pack_keys_and_values();
       look_ahead(key_ + keys_ < end ? nullptr : &next);
@@ -107,10 +103,25 @@ class Task {
     return packer_.takes_pairs() ? divide_up(keys, 2) : keys;
   }
 
-  // How many of the block's keys a row may see.
-  int64_t visible_keys(int64_t row) const {
-    if (!settings_.is_causal) return keys_;
-    return std::clamp<int64_t>(query_ + row % queries_ + 1 - key_, 0, keys_);
+  KeyRange keys_seen(int64_t row) const {
+    if (!settings_.is_causal && !has_key_ranges(operands_)) return {0, shapes_.keys};
+    const int64_t query = query_ + row % queries_;
+    if (settings_.is_causal) return {0, std::min(query + 1, shapes_.keys)};
+    return key_range(operands_, batch_, query);
+  }
+
+  KeyRange keys_seen_by_any(int64_t row, int64_t count) const {
+    KeyRange all = keys_seen(row);
+    for (int64_t index = 1; index < count; ++index) {
+      const KeyRange own = keys_seen(row + index);
+      all = {std::min(all.first, own.first), std::max(all.end, own.end)};
+    }
+    return all;
+  }
+
+  KeyRange within_block(KeyRange range) const {
+    return {std::clamp<int64_t>(range.first - key_, 0, keys_),
+            std::clamp<int64_t>(range.end - key_, 0, keys_)};
   }
 
   // To this task's next block of keys, or else to its results and to the task that follows.
@@ -167,9 +178,8 @@ class Task {
   }
 
   void attend(int64_t row, int count) {
-    int64_t used = visible_keys(row + count - 1);
-    if (shapes_.task_heads > 1) used = visible_keys(queries_ - 1);
-    if (used == 0) return;
+    const auto [first, used] = within_block(keys_seen_by_any(row, count));
+    if (first == used) return;
     const auto multiply = packer_.multiplier().multiply;
 
     const float* rows[kAmxTileRows];
@@ -213,8 +223,13 @@ class Task {
     float scale = packer_.takes_pairs() ? settings_.scale : 1;
     const bool adds_mask = operands_.input_count() == 4 && operands_.input(3).dtype != DType::kBool;
     if (scale != 1 && (adds_mask || scale <= 0)) routines.scale(scores, count, std::exchange(scale, 1));
-    if (operands_.input_count() > 3) apply_mask(row, scores, count);
-    const float shrink = packer_.takes_pairs() ? routines.weigh_in_pairs(scores, visible_keys(row), count, scale, softmax(row)) : routines.weigh(scores, visible_keys(row), count, softmax(row));
+    if (operands_.input_count() == 4) apply_mask(row, scores, count);
+    const KeyRange visible = within_block(keys_seen(row));
+    std::fill_n(scores, visible.first, -std::numeric_limits<float>::infinity());
+    const float shrink =
+        packer_.takes_pairs()
+            ? routines.weigh_in_pairs(scores, visible.end, count, scale, softmax(row))
+            : routines.weigh(scores, visible.end, count, softmax(row));
     if (key_ > 0 && shrink != 1) routines.scale(sums(row), shapes_.width, shrink);
   }
 
@@ -267,7 +282,7 @@ class Attention final : public Kernel {
  public:
   Status prepare(const KernelSetup& setup) override {
     const int inputs = setup.typical.input_count();
-    if (inputs < 3 || inputs > 4 || setup.typical.output_count() != 1 ||
+    if (inputs < 3 || inputs > kRangedInputs || setup.typical.output_count() != 1 ||
         !setup.step.program().empty()) {
       return malformed_step();
     }
@@ -277,26 +292,7 @@ class Attention final : public Kernel {
     return {};
   }
 
-  bool suits(const Operands& operands) const override {
-    const TensorView& q = operands.input(0);
-    const TensorView& k = operands.input(1);
-    const TensorView& v = operands.input(2);
-    for (const TensorView* tensor : {&q, &k, &v, &operands.output()}) {
-      if (tensor->rank != 4 || !widens_to_float(tensor->dtype)) return false;
-    }
-    const int64_t batch = q.shape[0];
-    const int64_t heads = q.shape[1];
-    const int64_t groups = k.shape[1];
-    if (operands.input_count() > 3) {
-      const TensorView& mask = operands.input(3);
-      if (mask.dtype != DType::kBool && !widens_to_float(mask.dtype)) return false;
-      if (!has_shape(mask, {batch, heads, q.shape[2], k.shape[2]})) return false;
-    }
-    return (heads == 0 || (groups > 0 && heads % groups == 0)) &&
-           has_shape(k, {batch, groups, v.shape[2], q.shape[3]}) &&
-           has_shape(v, {batch, groups, k.shape[2], v.shape[3]}) &&
-           has_shape(operands.output(), {batch, heads, q.shape[2], v.shape[3]});
-  }
+  bool suits(const Operands& operands) const override { return suits_attention(operands); }
 
   Status run(const KernelCall& call) const override {
     Settings settings = settings_;

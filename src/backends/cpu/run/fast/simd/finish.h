@@ -22,6 +22,18 @@ HWY_INLINE void store_up_to(Floats values, float* to, int64_t count) {
   }
 }
 
+// sum + left * right. The empty statement fixes the order of these and the register of each sum.
+// Left to itself, GCC shuffles both, and then spills.
+HWY_INLINE Floats add_in_place(Floats sum, Floats left, Floats right) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  auto result = hn::MulAdd(left, right, sum).raw;
+  asm volatile("" : "+v"(result) : "v"(left.raw), "v"(right.raw));
+  return {result};
+#else
+  return hn::MulAdd(left, right, sum);
+#endif
+}
+
 // Draws the next `bytes` into the second-level cache.
 HWY_INLINE void prefetch_lines(uintptr_t& address, int64_t bytes) {
   const uintptr_t end = address + bytes;

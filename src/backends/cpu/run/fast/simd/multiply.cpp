@@ -9,16 +9,8 @@ constexpr bool kHas32Registers = kLanes == 16 || HWY_ARCH_ARM_A64;
 constexpr int kPanelVectors = kHas32Registers ? 4 : 2;
 
 struct SingleFloats {
-  // The empty statement fixes the order of these and the register of each sum. Left to itself, GCC
-  // shuffles both, and then spills.
   static HWY_INLINE Floats add_product(Floats sum, Floats left, Floats right) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-    auto result = hn::MulAdd(left, right, sum).raw;
-    asm volatile("" : "+v"(result) : "v"(left.raw), "v"(right.raw));
-    return {result};
-#else
-    return hn::MulAdd(left, right, sum);
-#endif
+    return add_in_place(sum, left, right);
   }
 };
 

@@ -11,20 +11,6 @@ constexpr ByteMultiplier kMultiplierOf = {integer_multiplier<Words>()};
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
 
-using ShortTag = hn::Repartition<int16_t, IntTag>;
-using Shorts = hn::Vec<ShortTag>;
-
-// Of unsigned and signed bytes: the sum of the products of each pair, which saturates.
-HWY_INLINE Shorts multiply_bytes(Ints32 a, Ints32 b) {
-#if HWY_TARGET <= HWY_AVX3
-  return {_mm512_maddubs_epi16(a.raw, b.raw)};
-#elif HWY_TARGET == HWY_AVX2
-  return {_mm256_maddubs_epi16(a.raw, b.raw)};
-#else
-  return {_mm_maddubs_epi16(a.raw, b.raw)};
-#endif
-}
-
 // A run's weights take a register each.
 constexpr int kShortVectors = kLanes == 16 ? 2 : 1;
 
@@ -122,18 +108,13 @@ constexpr ByteMultiplier kSignedMultiplierOf = {integer_multiplier<Words>(), /*l
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
 
-// The intrinsics would need a target attribute on every function that these are inlined into.
 struct Vnni {
   static constexpr int kVectors = kLanes == 16 ? 4 : 2;
   static constexpr int kRun = 1;
 
   template <int kWords>
   static HWY_INLINE void add(Ints32& sum, const Ints32* left, const Ints32* right) {
-#if HWY_TARGET <= HWY_AVX3
-    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(left->raw), "v"(right->raw));
-#else
-    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(left->raw), "x"(right->raw));
-#endif
+    add_byte_products(sum, *left, *right);
   }
 };
 

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "backends/cpu/run/fast/simd/finish.h"
+#include "backends/cpu/run/integer/simd/words.h"
 
 namespace ingot::cpu::INGOT_ISA {
 
@@ -48,12 +49,6 @@ class IntegerSums {
   }
 
  private:
-  static HWY_INLINE Ints32 repeat_word(const float* from) {
-    int32_t word;
-    std::memcpy(&word, from, sizeof(word));
-    return hn::Set(kInts32, word);
-  }
-
   template <int kRun>
   HWY_INLINE void add(const float* const* rows, int64_t step, const int32_t*& weights) {
     Ints32 right[kVectors][kRun];
@@ -107,25 +102,5 @@ constexpr Multiplier integer_multiplier() {
           .block_bytes = (kLanes == 16 ? 256 : 128) << 10,
           .multiply = multiply_integers<Words>};
 }
-
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
-
-// Fixes the register of a sum and the order of the additions, or GCC regroups them and spills.
-HWY_INLINE void pin(Ints32& sum) {
-  asm volatile("" : "+v"(sum.raw));
-}
-
-// Of 16-bit lanes: the sum of the products of each pair.
-HWY_INLINE Ints32 multiply_halves(Ints32 a, Ints32 b) {
-#if HWY_TARGET <= HWY_AVX3
-  return {_mm512_madd_epi16(a.raw, b.raw)};
-#elif HWY_TARGET == HWY_AVX2
-  return {_mm256_madd_epi16(a.raw, b.raw)};
-#else
-  return {_mm_madd_epi16(a.raw, b.raw)};
-#endif
-}
-
-#endif
 
 }  // namespace ingot::cpu::INGOT_ISA
