@@ -4,87 +4,77 @@ from __future__ import annotations
 
 import argparse
 import statistics
-import time
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import decoders
+import gpu_timing
 import ingot
 import torch
-from language_models import SIZES, Conversation, compile_decoder, logit_error, random_llama
 
-DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 STEPS = 128
 ROUNDS = 5
-
-
-def median_seconds(work: Callable[[], object], before: Callable[[], object] = tuple) -> float:
-    times = []
-    for _ in range(1 + ROUNDS):
-        before()
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        work()
-        torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
+# Of the logits. Random weights are the hardest to round, having no structure.
+LARGEST_ERRORS = {None: 0.05, "int8": 0.1, "int4": 0.9}
 
 
 def copy_bandwidth() -> float:
     """Bytes read and written in a second."""
     source = torch.rand(1 << 28, device="cuda")
     target = torch.empty_like(source)
-    return 20 * source.nbytes / median_seconds(lambda: [target.copy_(source) for _ in range(10)])
+    return 2 * source.nbytes / gpu_timing.medians(lambda: target.copy_(source))[0]
 
 
-def step_seconds(conversation: Conversation, prompt: int) -> float:
-    def decode() -> None:
-        for _ in range(STEPS):
-            conversation.decode()
+def check(generator: ingot.Generator, name: str, weights: str | None) -> None:
+    model = decoders.random_llama(name, torch.bfloat16, "cuda")
+    tokens, ours = decoders.logits_after_steps(generator, 128)
+    theirs = decoders.logits_of(model, tokens)
+    exact = decoders.logits_of(model.float(), tokens)
+    error = decoders.error(ours, exact)
+    print(f"error against FP32: {error:.3f}; transformers' BF16: {decoders.error(theirs, exact):.3f}")
+    if not error < LARGEST_ERRORS[weights]:
+        raise SystemExit("the logits are wrong")
 
-    return median_seconds(decode, lambda: conversation.prefill(prompt)) / STEPS
+
+def report(generator: ingot.Generator, prompts: list[int], ceiling: float) -> None:
+    for prompt in prompts:
+        rounds = [decoders.rates(generator, prompt, STEPS) for _ in range(1 + ROUNDS)][1:]
+        prefill, decode = (statistics.median(side) for side in zip(*rounds, strict=True))
+        print(
+            f"prompt of {prompt:5}: prefill {prefill:7.0f} tokens/s, "
+            f"decode {decode:5.0f} tokens/s ({decode / ceiling:.0%} of the ceiling)",
+            flush=True,
+        )
+
+
+def weight_bytes(name: str) -> int:
+    model: Any = decoders.random_llama(name, torch.bfloat16, "meta")
+    return sum(parameter.nbytes for parameter in model.parameters())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", choices=SIZES, default="llama-3.2-1b")
-    parser.add_argument("--dtype", choices=DTYPES, default="bf16")
+    parser.add_argument("--model", choices=decoders.SIZES, default="llama-3.2-1b")
     parser.add_argument("--weights", choices=["int8", "int4"])
-    parser.add_argument("--context", type=int, default=4096)
     parser.add_argument("--prompts", type=int, nargs="*", default=[128, 1024, 3840])
     parser.add_argument("--file", type=Path, help="keeps the compiled model between runs")
     args = parser.parse_args()
 
-    torch.backends.cuda.matmul.allow_tf32 = False
-    model = random_llama(SIZES[args.model], DTYPES[args.dtype], "cuda")
     if args.file and args.file.exists():
         compiled = ingot.load(args.file)
     else:
-        options = {"weights": args.weights} if args.weights else {}
-        compiled = compile_decoder(model, args.context, **options)
+        model = decoders.random_llama(args.model, torch.bfloat16, "cuda")
+        compiled = decoders.export(model, weights=args.weights)
         if args.file:
             compiled.save(args.file)
-    conversation = Conversation(compiled, "cuda")
-    weight_bytes = sum(parameter.nbytes for parameter in model.parameters())
-
-    tokens = conversation.history[None, :128]
-    with torch.no_grad():
-        theirs = model(tokens, logits_to_keep=8).logits.float()
-        exact = model.float()(tokens, logits_to_keep=8).logits
-    print(f"{torch.cuda.get_device_name()}, {args.model}, {args.weights or args.dtype}")
-    print(f"error against transformers in FP32: {logit_error(conversation, model, 128):.1e}")
-    print(f"transformers' own in {args.dtype}: {(theirs - exact).abs().max() / exact.abs().max():.1e}")
+    generator = ingot.Generator(compiled)
+    print(f"{torch.cuda.get_device_name()}, {args.model}, {args.weights or 'bf16'}")
+    check(generator, args.model, args.weights)
 
     bandwidth = copy_bandwidth()
-    ceiling = bandwidth / weight_bytes
-    print(f"{bandwidth / 1e12:.2f} TB/s allows {ceiling:.0f} tokens/s in {args.dtype}")
-    for prompt in args.prompts:
-        prefill = prompt / median_seconds(lambda count=prompt: conversation.prefill(count))  # type: ignore[misc]
-        decode = 1 / step_seconds(conversation, prompt)
-        print(
-            f"prompt of {prompt:5}: prefill {prefill:7.0f} tokens/s, "
-            f"decode {decode:5.0f} tokens/s ({decode / ceiling:.0%} of that)",
-            flush=True,
-        )
+    ceiling = bandwidth / weight_bytes(args.model)
+    print(f"{bandwidth / 1e12:.2f} TB/s allows {ceiling:.0f} tokens/s in BF16")
+    report(generator, args.prompts, ceiling)
 
 
 if __name__ == "__main__":

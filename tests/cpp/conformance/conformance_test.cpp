@@ -7,6 +7,8 @@
 
 #include "backends/cuda/compile/tactic_check.h"
 #include "compiler/evaluate.h"
+#include "compiler/passes/decompose.h"
+#include "compiler/passes/rewriter.h"
 #include "conformance/case.h"
 #include "conformance/operations.h"
 
@@ -23,6 +25,13 @@ std::vector<Case> all_cases() {
   add_attention_cases(cases);
   add_integer_cases(cases);
   return cases.all();
+}
+
+// The CPU's kernel for codes rounds its other factor, which would make it a poor reference.
+Graph with_weights_spelt_out(const Graph& graph) {
+  return rewrite(graph, {{"decompose", [](Rewriter& b, const Node& node) {
+                            return node.op == Op::kQuantizedMatMul ? decompose(b, node) : Value{};
+                          }}});
 }
 
 class Conformance : public testing::TestWithParam<Case> {
@@ -56,7 +65,7 @@ TEST_P(Conformance, GpuMatchesCpu) {
   if (!cuda::has_gpu()) GTEST_SKIP() << "no GPU";
   for (const SymbolValues& values : sketch_.runs()) {
     const std::vector<ConstantPtr> inputs = sketch_.make_inputs(values);
-    const std::vector<ConstantPtr> expected = evaluate(graph_, inputs);
+    const std::vector<ConstantPtr> expected = evaluate(with_weights_spelt_out(graph_), inputs);
     const std::vector<ConstantPtr> actual = evaluate(graph_, inputs, gpu_options());
     for (size_t i = 0; i < expected.size(); ++i) {
       EXPECT_EQ(difference(*actual.at(i), *expected[i], GetParam().code_slack), "")

@@ -8,6 +8,8 @@
 // has a run of each of its rows, then their next runs, and at last, for codes, their BlockScales.
 #pragma once
 
+#include <cstddef>
+
 #include "backends/cpu/run/fast/multiply.h"
 #include "base/dtype.h"
 

@@ -73,7 +73,8 @@ class Task {
     load_queries();
     const auto [first, end] = keys_seen_by_any(0, queries_);
     // Blocks start at the same keys however the queries are shared out, which fixes the rounding.
-    for (key_ = first - first % shapes_.block_keys; key_ < end; key_ += shapes_.block_keys) {
+    key_ = first == 0 ? 0 : first - first % shapes_.block_keys;
+    for (; key_ < end; key_ += shapes_.block_keys) {
       keys_ = std::min(shapes_.block_keys, end - key_);
       pack_keys_and_values();
       look_ahead(key_ + keys_ < end ? nullptr : &next);

@@ -21,7 +21,8 @@ struct HalfSums {
     constexpr int kTurns = kRows <= 2 ? 2 : 1;
     Floats sums[kTurns][kRows][kNarrowVectors];
     for_each_sum<kRows>([&](int row, int vector) {
-      sums[0][row][vector] = sums[kTurns - 1][row][vector] = splat(0);
+      sums[0][row][vector] = splat(0);
+      if constexpr (kTurns == 2) sums[1][row][vector] = splat(0);
     });
     const auto* weights = reinterpret_cast<const uint16_t*>(product.weights);
     const auto* runs = reinterpret_cast<const float*>(product.tile);
