@@ -48,7 +48,7 @@ std::vector<Step> select_quantized(const Operation& operation) {
   Step step = kernel_step(operation, "matmul_quantized");
   TensorRef& a = step.inputs[0];
   if (!fast::as_matrix(a)) a = list.dense_copy(a, DType::kFloat32);
-  list.add_with_epilogue(std::move(step), kQuantizedInputs);
+  list.add_with_epilogue(std::move(step), kQuantizedInputs, /*is_late=*/true);
   return std::move(list.steps);
 }
 

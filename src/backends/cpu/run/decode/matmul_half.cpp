@@ -9,7 +9,7 @@ namespace {
 class HalfMatMul final : public NarrowMatMul {
  public:
   Status prepare(const KernelSetup& setup) override {
-    INGOT_TRY(epilogue_.prepare(setup));
+    INGOT_TRY(epilogue_.prepare(setup, 2, /*can_be_late=*/true));
     const TensorView& weights = setup.typical.input(1);
     if (!is_half(weights.dtype) || weights.rank != 2 || weights.element_count() == 0 ||
         weights.shape[1] % kRunLength != 0) {

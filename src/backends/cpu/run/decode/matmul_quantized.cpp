@@ -22,7 +22,7 @@ bool are_grouped_codes(const Operands& operands, int64_t bits) {
 class QuantizedMatMul final : public NarrowMatMul {
  public:
   Status prepare(const KernelSetup& setup) override {
-    INGOT_TRY(epilogue_.prepare(setup, kOwnInputs));
+    INGOT_TRY(epilogue_.prepare(setup, kOwnInputs, /*can_be_late=*/true));
     const int64_t bits = setup.step.attributes().integer("bits");
     if (!are_grouped_codes(setup.typical, bits)) return malformed_step();
     const TensorView& codes = setup.typical.input(kCodes);

@@ -13,20 +13,13 @@ namespace {
 constexpr int64_t kBlockBytes = 256 << 10;
 constexpr int64_t kFewestBlockRows = 48;
 constexpr int64_t kMostBlockRows = 288;
-// A task has about so many bytes of weights, and for many rows no fewer columns than these.
+// A task has about so many bytes of weights for one tile of rows, and so many columns for more.
 constexpr int64_t kTaskBytes = 16 << 10;
 constexpr int64_t kTaskColumns = 64;
 // How far the prefetching runs ahead where weights are used only once.
 constexpr int64_t kLookaheadBytes = 2 << 10;
 
 }  // namespace
-
-struct NarrowMatMul::Block {
-  int64_t row;
-  int64_t rows;
-  int64_t column;
-  int64_t columns;
-};
 
 Status NarrowMatMul::pack(const KernelSetup& setup, int input, DType unit, Panels& panels) const {
   const TensorView& matrix = setup.typical.input(input);
@@ -91,18 +84,16 @@ void NarrowMatMul::stage(const KernelCall& call, int64_t rows) const {
   });
 }
 
-void NarrowMatMul::multiply(const Block& block, const std::byte* staged,
-                            const Destination& destination) const {
+void NarrowMatMul::multiply(const Strip& block, const std::byte* staged) const {
   const int64_t width = multiplier_->panel_width;
   const int64_t tiles = divide_up(block.rows, kTileRows);
   const int64_t runs = depth() / kRunLength;
   NarrowProduct product = format_;
-  product.out_pitch = destination.pitch();
+  product.sum_pitch = block.pitch;
   product.prefetch_step = divide_up(weights_.pitch, tiles * runs);
 
   for (int64_t column = block.column; column < block.column + block.columns; column += width) {
     const int64_t panel = column / width;
-    product.columns = std::min(width, columns_ - column);
     product.weights = weights_.data + panel * weights_.pitch;
     product.scales = scales_.data + panel * scales_.pitch;
     product.offsets = offsets_.data + panel * offsets_.pitch;
@@ -111,34 +102,38 @@ void NarrowMatMul::multiply(const Block& block, const std::byte* staged,
     for (int64_t row = block.row; row < block.row + block.rows; row += kTileRows) {
       product.tile = staged + row * staged_row_bytes();
       product.row_count = std::min<int64_t>(kTileRows, block.row + block.rows - row);
-      product.out = destination.sums(row, column);
-      product.finish = destination.finish(row, column);
+      product.sums = block.sums + (row - block.row) * block.pitch + column - block.column;
       multiplier_->multiply(product);
       product.prefetch += product.prefetch_step * runs;
     }
   }
-  destination.run_program(block.row, block.column, block.rows, block.columns);
 }
 
 Status NarrowMatMul::run(const KernelCall& call) const {
   const int64_t rows = call.output().element_count() / columns_;
-  INGOT_TRY(call.scratch.reserve(depth() * sizeof(float), rows * staged_row_bytes()));
-  stage(call, rows);
-
   const int64_t fitting_rows =
       std::clamp(kBlockBytes / staged_row_bytes(), kFewestBlockRows, kMostBlockRows);
   const int64_t block_rows = round_up_to(even_piece(rows, fitting_rows), kTileRows);
   const int64_t width = multiplier_->panel_width;
-  const int64_t block_columns = std::max(divide_up(kTaskBytes, weights_.pitch) * width,
-                                         rows > kTileRows ? kTaskColumns : 0);
+  const int64_t block_columns = 
+      rows > kTileRows ? kTaskColumns : divide_up(kTaskBytes, weights_.pitch) * width;
+  INGOT_TRY(call.scratch.reserve(std::max(depth(), block_rows * block_columns) * sizeof(float),
+                                 rows * staged_row_bytes()));
+  stage(call, rows);
+
   const int64_t across = divide_up(columns_, block_columns);
   const Destination destination(epilogue_, call);
-  call.pool.for_each(divide_up(rows, block_rows) * across, [&](int64_t task, int /*thread*/) {
+  call.pool.for_each(divide_up(rows, block_rows) * across, [&](int64_t task, int thread) {
     const int64_t row = task / across * block_rows;
     const int64_t column = task % across * block_columns;
-    multiply({row, std::min(block_rows, rows - row), column,
-              std::min(block_columns, columns_ - column)},
-             call.scratch.shared<std::byte>(), destination);
+    const Strip block = {.row = row,
+                         .column = column,
+                         .rows = std::min(block_rows, rows - row),
+                         .columns = std::min(block_columns, columns_ - column),
+                         .sums = call.scratch.of_thread<float>(thread),
+                         .pitch = block_columns};
+    multiply(block, call.scratch.shared<std::byte>());
+    destination.deliver(block);
   });
   return {};
 }

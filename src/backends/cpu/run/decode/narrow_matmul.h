@@ -33,12 +33,10 @@ class NarrowMatMul : public Kernel {
   Panels offsets_;
 
  private:
-  struct Block;
-
   int64_t depth() const { return format_.blocks * format_.block_runs * kRunLength; }
   int64_t staged_row_bytes() const;
   void stage(const KernelCall& call, int64_t rows) const;
-  void multiply(const Block& block, const std::byte* staged, const Destination& destination) const;
+  void multiply(const Strip& block, const std::byte* staged) const;
 };
 
 }  // namespace ingot::cpu

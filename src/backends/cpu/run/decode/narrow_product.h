@@ -35,11 +35,9 @@ struct NarrowProduct {
   const std::byte* offsets = nullptr;
   DType scale_dtype = DType::kFloat32;
   int64_t group_blocks = 1;
-  int64_t columns = 0;  // of the panel
 
-  float* out = nullptr;
-  int64_t out_pitch = 0;
-  Finish finish;
+  float* sums = nullptr;  // of the panel's whole width
+  int64_t sum_pitch = 0;
 
   // Weights to draw into the cache meanwhile, by so many bytes a run.
   const std::byte* prefetch = nullptr;

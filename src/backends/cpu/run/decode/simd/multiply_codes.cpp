@@ -139,51 +139,51 @@ struct CodeSums {
   }
 
   template <int kRows>
-  static HWY_NOINLINE HWY_FLATTEN void compute(const NarrowProduct& product, float* totals) {
-    for_each_sum<kRows>([&](int row, int vector) {
-      store(splat(0), totals + row * kNarrowWidth + vector * kLanes);
-    });
-    // A copy, which the stores to `totals` cannot change.
-    const NarrowProduct own = product;
-    const auto* weights = reinterpret_cast<const int32_t*>(own.weights);
-    const auto* staged = reinterpret_cast<const float*>(own.tile);
-    auto prefetch = reinterpret_cast<uintptr_t>(own.prefetch);
-    const int64_t runs = Codes::kMostBlockRuns == 1 ? 1 : own.block_runs;
-    const int64_t scale_bytes = own.scale_dtype == DType::kFloat32 ? 4 : 2;
+  static HWY_NOINLINE HWY_FLATTEN void compute(const NarrowProduct& product) {
+    Floats totals[kRows][kNarrowVectors];
+    for_each_sum<kRows>([&](int row, int vector) { totals[row][vector] = splat(0); });
+    const auto* weights = reinterpret_cast<const int32_t*>(product.weights);
+    const auto* staged = reinterpret_cast<const float*>(product.tile);
+    auto prefetch = reinterpret_cast<uintptr_t>(product.prefetch);
+    const int64_t runs = Codes::kMostBlockRuns == 1 ? 1 : product.block_runs;
+    const int64_t scale_bytes = product.scale_dtype == DType::kFloat32 ? 4 : 2;
     int64_t group = 0;  // where its scales start
-    int64_t left_in_group = own.group_blocks;
+    int64_t left_in_group = product.group_blocks;
 
-    for (int64_t block = 0; block < own.blocks; ++block) {
+    for (int64_t block = 0; block < product.blocks; ++block) {
       Ints32 sums[kRows][kNarrowVectors];
       for_each_sum<kRows>([&](int row, int vector) { sums[row][vector] = hn::Zero(kInts32); });
       for (int64_t run = 0; run < runs; ++run) {
-        prefetch_lines(prefetch, own.prefetch_step);
+        prefetch_lines(prefetch, product.prefetch_step);
         add_run<kRows>(sums, weights, staged);
         weights += kRunWords * kNarrowWidth;
         staged += kRows * 2 * kRunWords;
       }
 
-      __builtin_prefetch(own.scales + group * scale_bytes + kScaleLookahead);
-      __builtin_prefetch(own.offsets + group * scale_bytes + kScaleLookahead);
+      __builtin_prefetch(product.scales + group * scale_bytes + kScaleLookahead);
+      __builtin_prefetch(product.offsets + group * scale_bytes + kScaleLookahead);
       const auto* rows = reinterpret_cast<const BlockScale*>(staged);
       INGOT_UNROLL
       for (int vector = 0; vector < kNarrowVectors; ++vector) {
-        const Floats scale = read_scales(own.scales, own.scale_dtype, group + vector * kLanes);
-        const Floats offset = read_scales(own.offsets, own.scale_dtype, group + vector * kLanes);
+        const Floats scale = read_scales(product.scales, product.scale_dtype, group + vector * kLanes);
+        const Floats offset = read_scales(product.offsets, product.scale_dtype, group + vector * kLanes);
         INGOT_UNROLL
         for (int row = 0; row < kRows; ++row) {
-          float* total = totals + row * kNarrowWidth + vector * kLanes;
+          Floats& total = totals[row][vector];
           const Floats sum = hn::ConvertTo(kFloats, Codes::total(sums[row][vector]));
-          const Floats shifted = hn::MulAdd(offset, splat(rows[row].sum), load(total));
-          store(hn::MulAdd(sum, scale * splat(rows[row].step), shifted), total);
+          total = hn::MulAdd(offset, splat(rows[row].sum), total);
+          total = hn::MulAdd(sum, scale * splat(rows[row].step), total);
         }
       }
       staged = reinterpret_cast<const float*>(rows + kRows);
       if (--left_in_group == 0) {
-        left_in_group = own.group_blocks;
+        left_in_group = product.group_blocks;
         group += kNarrowWidth;
       }
     }
+    for_each_sum<kRows>([&](int row, int vector) {
+      store(totals[row][vector], product.sums + row * product.sum_pitch + vector * kLanes);
+    });
   }
 };
 

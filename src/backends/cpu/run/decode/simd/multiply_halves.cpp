@@ -16,7 +16,7 @@ void stage_row(const float* numbers, const NarrowProduct& product, int64_t row, 
 template <typename Format>
 struct HalfSums {
   template <int kRows>
-  static HWY_NOINLINE HWY_FLATTEN void compute(const NarrowProduct& product, float* totals) {
+  static HWY_NOINLINE HWY_FLATTEN void compute(const NarrowProduct& product) {
     // Few rows make too few sums to hide an addition's latency, so steps take turns at several.
     constexpr int kTurns = kRows <= 2 ? 2 : 1;
     Floats sums[kTurns][kRows][kNarrowVectors];
@@ -46,7 +46,7 @@ struct HalfSums {
     for_each_sum<kRows>([&](int row, int vector) {
       Floats sum = sums[0][row][vector];
       if constexpr (kTurns == 2) sum += sums[1][row][vector];
-      store(sum, totals + row * kNarrowWidth + vector * kLanes);
+      store(sum, product.sums + row * product.sum_pitch + vector * kLanes);
     });
   }
 };
