@@ -128,7 +128,7 @@ def test_fused_transformer_layers(tmp_path, device):
         rest = (1e-5, vector, vector, vector, vector, square, vector, square, vector, hidden, 1)
         return (
             torch._native_multi_head_attention(x, x, x, *attention, hidden, True, True, 1),
-            # On a GPU, PyTorch's fused layer may take cuBLASLt's approximate GELU.
+            # On a GPU, eager's fused layer takes cuBLASLt's tanh GELU, 5e-4 from the exact one.
             torch._transformer_encoder_layer_fwd(x, *attention, not x.is_cuda, False, *rest),
             torch._transformer_encoder_layer_fwd(x, *attention, False, True, *rest),
         )
