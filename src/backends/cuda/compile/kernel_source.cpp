@@ -43,9 +43,10 @@ std::string cast(const ScalarProgram& program, const ScalarInstr& instr) {
 // `stored` is the dtype that the program's result ends up in.
 std::string call(const ScalarProgram& program, const ScalarInstr& instr, DType stored) {
   const ScalarFnInfo& info = info_of(instr.fn);
-  const bool approximates = has_half_form(instr.fn) && instr.dtype != DType::kFloat64 &&
-                            (stored != program.result_dtype() || (is_half(stored) &&
- (is_half(instr.dtype) || instr.fn != ScalarFn::kTanh)));
+  const bool becomes_codes = stored != program.result_dtype();
+  const bool becomes_half = is_half(stored) && (is_half(instr.dtype) || instr.fn != ScalarFn::kTanh);
+  const bool approximates =
+      has_half_form(instr.fn) && instr.dtype != DType::kFloat64 && (becomes_codes || becomes_half);
   std::string text = fmt::format("{}::{}(", approximates ? "half_scalar" : "scalar", info.name);
   for (int i = 0; i < info.arity; ++i) {
     if (i > 0) text += ", ";

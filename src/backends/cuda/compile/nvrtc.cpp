@@ -143,6 +143,10 @@ std::string compile_cubin(const std::string& source, int architecture) {
   return cubin;
 }
 
+int nvrtc_version() {
+  return nvrtc().version;
+}
+
 const std::string& toolchain_identity() {
   static const std::string kIdentity = [] {
     std::string identity = fmt::format("nvrtc {}", nvrtc().version);

@@ -12,6 +12,8 @@ namespace ingot::cuda {
 // warnings, registers and spills.
 std::string compile_cubin(const std::string& source, int architecture);
 
+int nvrtc_version();  // such as 12040
+
 // Names all that decides a cubin apart from its source and architecture.
 const std::string& toolchain_identity();
 

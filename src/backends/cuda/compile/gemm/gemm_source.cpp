@@ -34,13 +34,18 @@ std::string strip_arguments(KernelSource& source, const TensorRef& tensor, const
 // Whether the epilogue's input is 8-bit codes that it only turns into floats.
 bool is_read_as_float(const Problem& problem, size_t input) {
   const TensorRef& tensor = problem.epilogue_inputs[input];
-  if (!is_integer(tensor.dtype) || size_of(tensor.dtype) != 1 || variation_of(tensor) == Varies::kByRow) return false;
+  const bool holds_codes = is_integer(tensor.dtype) && size_of(tensor.dtype) == 1;
+  if (!holds_codes || variation_of(tensor) == Varies::kByRow) return false;
+
   const std::vector<ScalarInstr>& instrs = problem.epilogue.instrs;
-  const auto is_it = [&](const ScalarInstr& instr) { return instr.fn == ScalarFn::kInput && instr.operands[0] == input + 1; };
-  return !is_it(instrs.back()) && std::ranges::all_of(instrs, [&](const ScalarInstr& instr) {
-    return (instr.fn == ScalarFn::kCast && is_float(instr.dtype)) ||
-           std::none_of(instr.operands, instr.operands + info_of(instr.fn).arity, [&](int operand) { return is_it(instrs[operand]); });
-  });
+  const auto is_the_input = [&](size_t index) {
+    return instrs[index].fn == ScalarFn::kInput && instrs[index].operands[0] == input + 1;
+  };
+  const auto needs_an_integer = [&](const ScalarInstr& instr) {
+    if (instr.fn == ScalarFn::kCast && is_float(instr.dtype)) return false;
+    return std::any_of(instr.operands, instr.operands + info_of(instr.fn).arity, is_the_input);
+  };
+  return !is_the_input(instrs.size() - 1) && std::ranges::none_of(instrs, needs_an_integer);
 }
 
 // One of the structs that an epilogue's inputs are loaded into.
@@ -166,10 +171,16 @@ std::string writer_constants(const Problem& problem, int strip, int blocks, int 
     if (varies == Varies::kByColumn) by_column += registers;
     if (varies == Varies::kByElement) by_element += 2 * blocks * registers;
   }
-  const auto fitting = [&](int room, int each) { return std::clamp(room / std::max(each, 1), 1, columns / (4 * strip)); };
-  // An integer product's scales and biases are wide, and near by. What comes from afar goes first.
-  const int elements_ahead = is_float(problem.dtype()) ? fitting(spare_registers, by_column + by_element) : fitting(spare_registers - by_column, by_element);
-  const int columns_ahead = is_float(problem.dtype()) ? elements_ahead : fitting(spare_registers - elements_ahead * by_element, by_column);
+  const auto fitting = [&](int room, int each) {
+    return std::clamp(room / std::max(each, 1), 1, columns / (4 * strip));
+  };
+  int elements_ahead = fitting(spare_registers, by_column + by_element);
+  int columns_ahead = elements_ahead;
+  if (!is_float(problem.dtype())) {
+    // Scales and biases are wide, and near by. What comes from afar goes first.
+    elements_ahead = fitting(spare_registers - by_column, by_element);
+    columns_ahead = fitting(spare_registers - elements_ahead * by_element, by_column);
+  }
   return fmt::format("  static constexpr int kStrip = {}, kColumnsAhead = {}, kElementsAhead = {};\n", strip, columns_ahead, elements_ahead);
 }
 

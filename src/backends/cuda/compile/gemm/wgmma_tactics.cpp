@@ -3,12 +3,14 @@
 #include "backends/cuda/compile/gemm/families.h"
 #include "backends/cuda/compile/gemm/gemm_source.h"
 #include "backends/cuda/compile/gemm/wgmma_config.h"
+#include "backends/cuda/compile/nvrtc.h"
 #include "backends/cuda/compile/wgmma_source.h"
 
 namespace ingot::cuda::gemm {
 namespace {
 
 constexpr int kBookkeepingRegisters = 48;
+constexpr int kFirstNvrtcWithMixedSigns = 12040;
 
 // The columns as four axes, whose order gives the shuffle that epilogue.cuh relies on.
 TensorMap weight_map(const Problem& problem, const WgmmaConfig& config, const WgmmaLayout& layout) {
@@ -131,6 +133,7 @@ void add_wgmma_tactics(Problem problem, const TacticContext& context,
       has_broadcast_axis(weights) || has_broadcast_axis(problem.activations)) {
     return;
   }
+  if (problem.dtype() == DType::kUInt8 && nvrtc_version() < kFirstNvrtcWithMixedSigns) return;
   if (!is_multiple_of(weights.size(0), 32)) {
     if (!is_dense_constant(weights)) return;
     weights =

@@ -283,7 +283,11 @@ class WgmmaGemm : Config {
       wait_for_inputs();
       writer.prefetch();
 
+#if __CUDACC_VER_MAJOR__ < 13
+      Sums sums = {};  // or CUDA 12's assembler waits for each product before the next
+#else
       Sums sums;
+#endif
       multiply_tile(sums, group, ordinal);
       if constexpr (kSplits > 1) split.exchange(sums);
       writer.write(sums);
