@@ -39,7 +39,8 @@ WindowSpec window(int64_t stride, int64_t pad) {
 // Their sums must match to the bit.
 void add_exact_cases(Cases& cases) {
   cases.add_each("integer_matmul", {kUInt8, kInt8}, [](Sketch& s, DType dtype) {
-    s.output(s.matmul(codes(s, dtype, {s.dynamic(0, 20, 99), 1100}), s.weights(kInt8, {45, 1100}, 128)));
+    s.output(
+        s.matmul(codes(s, dtype, {s.dynamic(0, 20, 99), 1100}), s.weights(kInt8, {45, 1100}, 128)));
   });
   cases.add("integer_matmul_batched", [](Sketch& s) {
     s.output(s.matmul(codes(s, kUInt8, {3, 41, 17}), codes(s, kInt8, {3, 33, 17})));
@@ -87,8 +88,8 @@ void add_requantizing_cases(Cases& cases) {
     s.output(quantize(s, s.apply(kAdd, {s.apply(kMul, y, 30), s.cast(x, kFloat32)}), kInt8));
   });
   add("norm_with_codes", [](Sketch& s) {
-    const Value y = s.norm(s.random(kFloat16, {s.dynamic(0, 5, 64), 384}), s.weights(kFloat16, {384}),
-                           s.weights(kFloat16, {384}), 1e-5, true);
+    const Value y = s.norm(s.random(kFloat16, {s.dynamic(0, 5, 64), 384}),
+                           s.weights(kFloat16, {384}), s.weights(kFloat16, {384}), 1e-5, true);
     s.output(y);
     s.output(quantize(s, scaled(s, y, -1, 50), kInt8));
   });

@@ -118,8 +118,9 @@ class Trials : public ::testing::Test {
       const std::string y = source.writes(operation.outputs[0]);
       const Launch launch = source.finish(
           "",
-          fmt::format("wait_for_inputs(); auto x = {}; auto y = {}; int n = {}, i = threadIdx.x; {}", x, y,
-                      source.size(rows * 100), text),
+          fmt::format(
+              "wait_for_inputs(); auto x = {}; auto y = {}; int n = {}, i = threadIdx.x; {}", x, y,
+              source.size(rows * 100), text),
           1024);
       return std::vector{launch_step(launch, compiler.cubin(launch.source))};
     };

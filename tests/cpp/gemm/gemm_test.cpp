@@ -79,12 +79,25 @@ const Case kCases[] = {
      [] {
        return conv_operation(kHalf, {2, 3, 64, 48, 96, 16, 16, 1, 0});
      }},
-    {"codes_deep", "split", [] { return matmul_operation(DType::kInt8, 100, 192, 2800, kResidualRelu); }},
-    {"codes_tall", "alternating", [] { return matmul_operation(DType::kUInt8, 19001, 256, 144, kResidualRelu); }},
-    {"codes_to_halves", "paired", [] { return matmul_operation(DType::kInt8, 1100, 2048, 400, {.residual = true, .gives_halves = true}); }},
-    {"codes_odd", "wgmma", [] { return matmul_operation(DType::kUInt8, 37, 45, 19, kResidualRelu); }},
-    {"codes_patches", "patch", [] { return conv_operation(DType::kUInt8, {9, 64, 30, 45, 64, 3}, kResidualRelu); }},
-    {"codes_strided", "im2col", [] { return conv_operation(DType::kInt8, {3, 80, 29, 22, 96, 3, 2}, kRelu); }},
+    {"codes_deep", "split",
+     [] { return matmul_operation(DType::kInt8, 100, 192, 2800, kResidualRelu); }},
+    {"codes_tall", "alternating",
+     [] { return matmul_operation(DType::kUInt8, 19001, 256, 144, kResidualRelu); }},
+    {"codes_to_halves", "paired",
+     [] {
+       return matmul_operation(DType::kInt8, 1100, 2048, 400,
+                               {.residual = true, .gives_halves = true});
+     }},
+    {"codes_odd", "wgmma",
+     [] { return matmul_operation(DType::kUInt8, 37, 45, 19, kResidualRelu); }},
+    {"codes_patches", "patch",
+     [] {
+       return conv_operation(DType::kUInt8, {9, 64, 30, 45, 64, 3}, kResidualRelu);
+     }},
+    {"codes_strided", "im2col",
+     [] {
+       return conv_operation(DType::kInt8, {3, 80, 29, 22, 96, 3, 2}, kRelu);
+     }},
     {"dynamic", "wgmma",
      [] {
        return conv_operation(kHalf,

@@ -127,8 +127,9 @@ Operation conv_operation(DType dtype, const ConvShape& s, const Finish& finish) 
       .inputs = {temporary(dtype, {s.batch, s.channels, s.height, s.width},
                            s.channels < 8 ? Ints() : kChannelsLast),
                  random_weights(dtype, {s.out_channels, s.window, s.window, s.channels}, scale)},
-      .outputs = {
-          temporary(result_dtype(dtype, finish), {s.batch, s.out_channels, out(s.height), out(s.width)}, kChannelsLast)}};
+      .outputs = {temporary(result_dtype(dtype, finish),
+                            {s.batch, s.out_channels, out(s.height), out(s.width)},
+                            kChannelsLast)}};
   add_epilogue(conv, finish);
   return conv;
 }

@@ -49,9 +49,7 @@ class CudaBackend final : public Backend {
     return engine;
   }
 
-  bool keeps_whole(const Node& /*composite*/) const override {
-    return true;
-  }
+  bool keeps_whole(const Node& /*composite*/) const override { return true; }
 
   bool accepts_epilogue(const Node& node) const override {
     switch (node.op) {
@@ -95,7 +93,8 @@ std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::
   return make_backend(options, target, nullptr);
 }
 
-std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target, TacticLog* log) {
+std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target,
+                                      TacticLog* log) {
   return std::make_unique<CudaBackend>(options, target, log);
 }
 

@@ -44,7 +44,8 @@ std::string cast(const ScalarProgram& program, const ScalarInstr& instr) {
 std::string call(const ScalarProgram& program, const ScalarInstr& instr, DType stored) {
   const ScalarFnInfo& info = info_of(instr.fn);
   const bool becomes_codes = stored != program.result_dtype();
-  const bool becomes_half = is_half(stored) && (is_half(instr.dtype) || instr.fn != ScalarFn::kTanh);
+  const bool becomes_half =
+      is_half(stored) && (is_half(instr.dtype) || instr.fn != ScalarFn::kTanh);
   const bool approximates =
       has_half_form(instr.fn) && instr.dtype != DType::kFloat64 && (becomes_codes || becomes_half);
   std::string text = fmt::format("{}::{}(", approximates ? "half_scalar" : "scalar", info.name);
@@ -106,12 +107,12 @@ std::string scalar_function(std::string_view name, const ScalarProgram& whole) {
     if (instr.fn == ScalarFn::kInput) {
       parameters[instr.operands[0]] = fmt::format("{} in{}", type, instr.operands[0]);
     }
-    body += fmt::format("  const {} v{} = {};\n", type, i, expression(program, instr, whole.result_dtype()));
+    body += fmt::format("  const {} v{} = {};\n", type, i,
+                        expression(program, instr, whole.result_dtype()));
   }
   if (needs_error_word(program)) parameters.emplace_back("unsigned* error_word");
   return fmt::format("static __device__ __forceinline__ {} {}({}) {{\n{}  return {{v{}}};\n}}\n",
- result_type(whole), name, join(parameters), body,
-                     program.instrs.size() - 1);
+                     result_type(whole), name, join(parameters), body, program.instrs.size() - 1);
 }
 
 // Not even constants are `__restrict__`: the assembler would sink their loads below the wait.

@@ -14,7 +14,8 @@ const char* value_type(DType dtype);
 
 // `static __device__ R name(V0 in0, V1 in1, ...)`, in value types. It takes a last parameter
 // `unsigned* error_word` if `needs_error_word`. Where the result is stored in a half type or as
-// codes, activations use the hardware's approximations, whose error is about a half's last place at 1.
+// codes, activations use the hardware's approximations, whose error is about a half's last place
+// at 1.
 std::string scalar_function(std::string_view name, const ScalarProgram& program);
 std::string result_type(const ScalarProgram& program);  // R: `Unrounded<T>` for codes
 bool needs_error_word(const ScalarProgram& program);

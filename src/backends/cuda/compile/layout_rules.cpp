@@ -54,7 +54,8 @@ LayoutRules matmul_with_norms_rules(const Node& node) {
 // The first `count` inputs and the results have their last axes contiguous.
 LayoutRules row_rules(const Node& node, int count) {
   LayoutRules rules;
-  for (const TensorType& result : node.results) rules.outputs.push_back(last_axis_packed(result, Packing::kInner));
+  for (const TensorType& result : node.results)
+    rules.outputs.push_back(last_axis_packed(result, Packing::kInner));
   for (int i = 0; i < count; ++i) {
     rules.inputs.push_back(last_axis_packed(node.inputs[i].type(), Packing::kInner));
   }
@@ -63,7 +64,8 @@ LayoutRules row_rules(const Node& node, int count) {
 
 LayoutRules cache_rules(const Node& node) {
   LayoutRules rules;
-  for (const TensorType& type : node.results) rules.outputs.push_back(last_axis_packed(type, Packing::kInner));
+  for (const TensorType& type : node.results)
+    rules.outputs.push_back(last_axis_packed(type, Packing::kInner));
   return rules;
 }
 

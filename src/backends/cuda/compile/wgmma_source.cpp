@@ -34,7 +34,8 @@ std::string wgmma_function(std::string_view name, const WgmmaShape& shape) {
                                              : fmt::format("%{}", first_a);
   std::string signs_and_transposes = has_floats ? ", 1, 1" : "";
   if (is_half(shape.dtype)) {
-    signs_and_transposes += fmt::format("{}, {:d}", shape.a_in_registers ? "" : ", 0", shape.b_is_transposed);
+    signs_and_transposes +=
+        fmt::format("{}, {:d}", shape.a_in_registers ? "" : ", 0", shape.b_is_transposed);
   }
   return fmt::format(
       "static __device__ __forceinline__ void {}({} (&sums)[{}], {}, unsigned long long b, "
@@ -44,8 +45,9 @@ std::string wgmma_function(std::string_view name, const WgmmaShape& shape) {
       "    : {}\n"
       "    : \"l\"(b), \"r\"(int(add)), {});\n"
       "}}\n",
-      name, has_floats ? "float" : "int", count, shape.a_in_registers ? "const unsigned (&a)[4]" : "unsigned long long a",
-      count + 1, shape.columns, depth_and_types(shape.dtype), registers, a, count, signs_and_transposes,
+      name, has_floats ? "float" : "int", count,
+      shape.a_in_registers ? "const unsigned (&a)[4]" : "unsigned long long a", count + 1,
+      shape.columns, depth_and_types(shape.dtype), registers, a, count, signs_and_transposes,
       outputs,
       shape.a_in_registers ? R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))" : R"("l"(a))");
 }

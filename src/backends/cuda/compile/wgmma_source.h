@@ -16,8 +16,8 @@ struct WgmmaShape {
 };
 
 // `static __device__ void name(float (&sums)[columns / 2], A a, unsigned long long b, bool add)`,
-// where A is a descriptor like b, or `const unsigned (&)[4]`. Integers have `int` sums. It is generated because the
-// instruction names every accumulator.
+// where A is a descriptor like b, or `const unsigned (&)[4]`. Integers have `int` sums. It is
+// generated because the instruction names every accumulator.
 std::string wgmma_function(std::string_view name, const WgmmaShape& shape);
 
 }  // namespace ingot::cuda

@@ -92,7 +92,8 @@ __device__ void measure(const TuningJob& job) {
 __device__ float error_of(double actual, double expected, double typical, const TuningJob& job) {
   if (actual == expected || (isnan(actual) && isnan(expected))) return 0;
   const float infinity = __uint_as_float(0x7f800000U);
-  if ((job.dtype < kHalf && !job.holds_codes) || !isfinite(actual) || !isfinite(expected)) return infinity;
+  if ((job.dtype < kHalf && !job.holds_codes) || !isfinite(actual) || !isfinite(expected))
+    return infinity;
   const double gap = fabs(actual - expected) - (job.holds_codes ? 1 : 0);
   if (gap == 0) return 0;
   return static_cast<float>(gap) / static_cast<float>(fabs(expected) + typical);
@@ -104,8 +105,8 @@ __device__ void compare(const TuningJob& job) {
   unsigned long long wrong = 0;
   unsigned long long worst = 0;
   for_each_index(job, [&](int64 i) {
-    const float error = error_of(load(job.data, job.dtype, i), load(job.reference, job.dtype, i),
-                                 typical, job);
+    const float error =
+        error_of(load(job.data, job.dtype, i), load(job.reference, job.dtype, i), typical, job);
     if (error == 0) return;
     wrong += !(error <= job.tolerance);
     const auto bits = static_cast<unsigned long long>(__float_as_uint(error));

@@ -113,8 +113,9 @@ bool suits_tensor_cores(const Attention& attention) {
     }
     return tensor.stride(3) == 1 && is_multiple_of(tensor.offset, 8);
   };
-  return is_half(attention.q.dtype) && attention.k.dtype == attention.q.dtype && attention.operation.get(attr::kScale) > 0 &&
-         suits(attention.q) && suits(attention.k) && suits(attention.v) && suits(attention.y);
+  return is_half(attention.q.dtype) && attention.k.dtype == attention.q.dtype &&
+         attention.operation.get(attr::kScale) > 0 && suits(attention.q) && suits(attention.k) &&
+         suits(attention.v) && suits(attention.y);
 }
 
 void offer_in_warps(const Offers& offers, int warps, int tiles, bool splits_keys) {

@@ -21,13 +21,16 @@ Varies variation_of(const TensorRef& input) {
 }
 
 bool moves_as_strips(const TensorRef& tensor, int strip) {
-  return tensor.stride(-1) == 1 && is_multiple_of(tensor.size(-1), strip) && tensor.is_aligned(strip);
+  return tensor.stride(-1) == 1 && is_multiple_of(tensor.size(-1), strip) &&
+         tensor.is_aligned(strip);
 }
 
 // "<strip, as one>(address, stride, count", for load_strip and store_strip.
-std::string strip_arguments(KernelSource& source, const TensorRef& tensor, const std::string& data, int strip) {
-  return fmt::format("<{0}, {1}>({2} + {3} + int64(column) * {4}, {4}, count", strip, moves_as_strips(tensor, strip),
-                     data, flat_offset(source, tensor, tensor.rank() - 1, "row"),
+std::string strip_arguments(KernelSource& source, const TensorRef& tensor, const std::string& data,
+                            int strip) {
+  return fmt::format("<{0}, {1}>({2} + {3} + int64(column) * {4}, {4}, count", strip,
+                     moves_as_strips(tensor, strip), data,
+                     flat_offset(source, tensor, tensor.rank() - 1, "row"),
                      source.size(tensor.stride(-1)));
 }
 
@@ -95,14 +98,16 @@ std::string window_struct(const Problem& problem) {
 
 int strip_width(const Problem& problem, int columns) {
   const bool has_room = columns % 64 == 0 && is_multiple_of(problem.columns(), 64);
-  return has_room && size_of(problem.result.dtype) == 1 && moves_as_strips(problem.result, 16) ? 16 : 8;
+  return has_room && size_of(problem.result.dtype) == 1 && moves_as_strips(problem.result, 16) ? 16
+                                                                                               : 8;
 }
 
 std::string epilogue_function(const Problem& problem) {
   ScalarProgram program = problem.epilogue;
   for (ScalarInstr& instr : program.instrs) {
     const size_t number = instr.operands[0];
-    if (instr.fn == ScalarFn::kInput && number >= 1 && number <= problem.epilogue_inputs.size() && is_read_as_float(problem, number - 1)) {
+    if (instr.fn == ScalarFn::kInput && number >= 1 && number <= problem.epilogue_inputs.size() &&
+        is_read_as_float(problem, number - 1)) {
       instr.dtype = DType::kFloat32;
     }
   }
@@ -129,7 +134,8 @@ std::string epilogue_statements(KernelSource& source, const Problem& problem, in
     (is_column ? by_column : by_element)
         .add(fmt::format("Strip<{}, {}> in{}", type, strip, i),
              fmt::format("load_strip{})", strip_arguments(source, input, data, strip)));
-    arguments += fmt::format(", {}.in{}{}", is_column ? "by_column" : "by_element", i, is_read_as_float(problem, i) ? ".as_float(i)" : "[i]");
+    arguments += fmt::format(", {}.in{}{}", is_column ? "by_column" : "by_element", i,
+                             is_read_as_float(problem, i) ? ".as_float(i)" : "[i]");
   }
   if (const std::optional<TensorRef>& moments = problem.read_moments) {
     by_row.add("float2 moments",
@@ -158,11 +164,12 @@ std::string epilogue_statements(KernelSource& source, const Problem& problem, in
       "    }});\n",
       source.size(result.size(-1)), by_row.loader("int row"),
       by_column.loader("int column, int count"),
-      by_element.loader("int row, int column, int count"), result_type(problem.epilogue), strip, strip, arguments,
-      stores);
+      by_element.loader("int row, int column, int count"), result_type(problem.epilogue), strip,
+      strip, arguments, stores);
 }
 
-std::string writer_constants(const Problem& problem, int strip, int blocks, int columns, int spare_registers) {
+std::string writer_constants(const Problem& problem, int strip, int blocks, int columns,
+                             int spare_registers) {
   int by_column = 0;  // registers for one strip
   int by_element = 0;
   for (const TensorRef& input : problem.epilogue_inputs) {
@@ -181,11 +188,14 @@ std::string writer_constants(const Problem& problem, int strip, int blocks, int 
     elements_ahead = fitting(spare_registers - by_column, by_element);
     columns_ahead = fitting(spare_registers - elements_ahead * by_element, by_column);
   }
-  return fmt::format("  static constexpr int kStrip = {}, kColumnsAhead = {}, kElementsAhead = {};\n", strip, columns_ahead, elements_ahead);
+  return fmt::format(
+      "  static constexpr int kStrip = {}, kColumnsAhead = {}, kElementsAhead = {};\n", strip,
+      columns_ahead, elements_ahead);
 }
 
 double epilogue_instructions(const Problem& problem) {
-  const std::vector<ScalarInstr> instrs = before_rounding(problem.epilogue).value_or(problem.epilogue).instrs;
+  const std::vector<ScalarInstr> instrs =
+      before_rounding(problem.epilogue).value_or(problem.epilogue).instrs;
   double count = (moves_as_strips(problem.result, 8) ? 1 : 4) + (problem.written_moments ? 4 : 0);
   std::vector<bool> is_per_element;  // the rest is worked out once for a row
   for (const ScalarInstr& instr : instrs) {

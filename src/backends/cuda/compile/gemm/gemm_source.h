@@ -15,7 +15,8 @@ std::string flat_offset(KernelSource& source, const TensorRef& tensor, int axes,
 // `struct Window`, as kernels/gemm/window.cuh describes it; empty for a plain matrix.
 std::string window_struct(const Problem& problem);
 
-// How many adjacent columns a thread finishes together, where it works on `columns` with three others.
+// How many adjacent columns a thread finishes together, where it works on `columns` with three
+// others.
 int strip_width(const Problem& problem, int columns);
 
 // `scalar_epilogue` for the preamble, and statements that define `epilogue` for the body.
@@ -24,7 +25,8 @@ std::string epilogue_statements(KernelSource& source, const Problem& problem, in
 
 // The constants that TileWriter needs beside kBlocks and kColumns, for a thread with so many
 // registers in which to load its inputs early.
-std::string writer_constants(const Problem& problem, int strip, int blocks, int columns, int spare_registers);
+std::string writer_constants(const Problem& problem, int strip, int blocks, int columns,
+                             int spare_registers);
 
 // Roughly how many instructions the epilogue takes for one element.
 double epilogue_instructions(const Problem& problem);

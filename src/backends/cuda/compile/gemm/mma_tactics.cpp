@@ -86,18 +86,22 @@ std::string preamble(const Problem& problem, const MmaConfig& config) {
   const char* type = storage_type(problem.dtype());
   const int sum_registers = config.blocks * config.columns / 2;
   const std::string writer =
-      writer_constants(problem, strip_width(problem, config.columns), config.blocks, config.columns, sum_registers > 64 ? 0 : 24);
+      writer_constants(problem, strip_width(problem, config.columns), config.blocks, config.columns,
+                       sum_registers > 64 ? 0 : 24);
   const std::string source_type =
-      problem.window ? fmt::format("WindowRows<{}, Window, {}, {}>", type, problem.channels().value(), problem.channels().value() - problem.foreign_channels)
-                     : fmt::format("MatrixRows<{}>", type);
+      problem.window
+          ? fmt::format("WindowRows<{}, Window, {}, {}>", type, problem.channels().value(),
+                        problem.channels().value() - problem.foreign_channels)
+          : fmt::format("MatrixRows<{}>", type);
   return fmt::format(
-      "#include \"gemm/mma_gemm.cuh\"\n{}struct Config {{\n  using Element = {};\n  using Weight = {};\n{}"
+      "#include \"gemm/mma_gemm.cuh\"\n{}struct Config {{\n  using Element = {};\n  using Weight = "
+      "{};\n{}"
       "  static constexpr int kWarpsDown = {}, kWarpsAcross = {}, kBlocks = {}, kColumns = {},\n"
       "    kRowBytes = {}, kStages = {}, kSplits = {};\n"
       "  static constexpr bool kWeightsAreConstant = {};\n}};\nusing Source = {};\n{}",
-      window_struct(problem), type, storage_type(problem.weights.dtype), writer, config.warps_down, config.warps_across, config.blocks,
-      config.columns, config.row_bytes, config.stages, config.splits,
-      problem.weights.is_constant(), source_type, epilogue_function(problem));
+      window_struct(problem), type, storage_type(problem.weights.dtype), writer, config.warps_down,
+      config.warps_across, config.blocks, config.columns, config.row_bytes, config.stages,
+      config.splits, problem.weights.is_constant(), source_type, epilogue_function(problem));
 }
 
 // With splits, `written` is the problem whose result is the partial sums, one part after another.
@@ -146,7 +150,8 @@ void add_split_actions(const Problem& problem, const MmaConfig& config, Tactic& 
   for (int part = 1; part < config.splits; ++part) {
     sum = total.program.add(ScalarFn::kAdd, {sum, read(partial.result.sliced(0, part, 1))});
   }
-  operands.push_back(is_float(problem.dtype()) ? total.program.add_cast(sum, problem.dtype()) : sum);
+  operands.push_back(is_float(problem.dtype()) ? total.program.add_cast(sum, problem.dtype())
+                                               : sum);
   for (const TensorRef& input : problem.epilogue_inputs)
     operands.push_back(read(input.broadcast(shape)));
   total.program.add_program(problem.epilogue, operands);

@@ -166,7 +166,8 @@ std::optional<Problem> as_problem(const Operation& operation, const TacticContex
   const bool allows_tf32 =
       weights.dtype == DType::kFloat32 && context.options->precision == Precision::kTf32;
   const bool has_integers = is_integer_product(operation.inputs[0].dtype, weights.dtype);
-  if (context.target.architecture < 80 || !(is_half(weights.dtype) || allows_tf32 || has_integers)) {
+  if (context.target.architecture < 80 ||
+      !(is_half(weights.dtype) || allows_tf32 || has_integers)) {
     return std::nullopt;
   }
   if (is_conv && (weights.rank() != 4 || operation.get(attr::kGroups) != 1 ||

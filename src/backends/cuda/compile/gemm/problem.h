@@ -24,7 +24,8 @@ struct Problem {
   TensorRef activations;  // [batch..., rows, depth], or with a window [images, y, x, channels]
   TensorRef weights;      // [batch..., columns, depth], the depth being taps by channels
   std::optional<Window> window;
-  // The last so many channels must be read as zeros. Zero weights would not do: a NaN survives them.
+  // The last so many channels must be read as zeros. Zero weights would not do: a NaN survives
+  // them.
   int64_t foreign_channels = 0;
 
   ScalarProgram epilogue;                  // never empty

@@ -156,7 +156,8 @@ std::string WgmmaConfig::name() const {
 }
 
 WgmmaLayout::WgmmaLayout(const Problem& problem, const WgmmaConfig& config)
-    : strip(strip_width(problem, config.columns / config.pair)), slice_depth(config.row_bytes / size_of(problem.dtype())),
+    : strip(strip_width(problem, config.columns / config.pair)),
+      slice_depth(config.row_bytes / size_of(problem.dtype())),
       slices(static_cast<int>(divide_up(problem.channels().value(), slice_depth))),
       taps_per_slice(1),
       block_bytes(64 * config.row_bytes),

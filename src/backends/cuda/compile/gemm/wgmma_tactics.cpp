@@ -48,7 +48,7 @@ std::string config_struct(const Problem& problem, const WgmmaConfig& config,
                                            layout.column_tiles * config.pair * config.splits;
   const std::string writer =
       writer_constants(problem, layout.strip, config.blocks, config.columns,
-                   config.register_limit() - config.sum_registers() - kBookkeepingRegisters);
+                       config.register_limit() - config.sum_registers() - kBookkeepingRegisters);
   // Blocks that run together should share the larger operand, which then leaves memory once.
   const bool rows_first =
       !config.keeps_weights && problem.rows().hint() < problem.columns().value();
@@ -60,10 +60,10 @@ std::string config_struct(const Problem& problem, const WgmmaConfig& config,
       "    kSliceDepth = {}, kSlices = {}, kColumnTiles = {}, kSharedBytes = {};\n"
       "  static constexpr bool kAlternates = {}, kKeepsWeights = {}, kTradesRegisters = {},\n"
       "    kRowsFirst = {}, kWeightsAreConstant = {}, kOneTileEach = {};\n{}}};\n",
-      storage_type(problem.sum_dtype()), writer, config.row_bytes, config.groups, config.blocks, config.tile_blocks(), config.columns,
-      config.splits, config.pair, config.slice_stages, config.weight_stages,
-      problem.channels().value(), layout.slice_depth, layout.slices, layout.column_tiles,
-      shared_bytes(config, layout), config.alternates, config.keeps_weights,
+      storage_type(problem.sum_dtype()), writer, config.row_bytes, config.groups, config.blocks,
+      config.tile_blocks(), config.columns, config.splits, config.pair, config.slice_stages,
+      config.weight_stages, problem.channels().value(), layout.slice_depth, layout.slices,
+      layout.column_tiles, shared_bytes(config, layout), config.alternates, config.keeps_weights,
       config.trades_registers(), rows_first, problem.weights.is_constant(), one_tile_each,
       wgmma_function("multiply", {problem.dtype(), config.columns}));
 }

@@ -26,7 +26,8 @@ const Node* private_source(Rewriter& rewriter, Value value, const Size& images) 
 bool is_dense_layer(const Node* node) {
   if (node == nullptr || (node->op != Op::kConv && node->op != Op::kMatMul)) return false;
   const Value weight = node->inputs[1];
-  if (weight.op() != Op::kConstant || !is_float(weight.dtype()) || node->results[0].dtype != weight.dtype() ||
+  if (weight.op() != Op::kConstant || !is_float(weight.dtype()) ||
+      node->results[0].dtype != weight.dtype() ||
       element_count(weight.shape()) != weight.size(0) * weight.size(-1)) {
     return false;
   }

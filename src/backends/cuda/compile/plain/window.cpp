@@ -85,15 +85,15 @@ void offer_pool(const Offers& offers) {
   order.push_back(1);
   // With few results, more threads shorten each one's work.
   const bool is_small = element_count(y.shape).hint() < 2 * offers.full_wave();
-  const bool has_many_codes = !is_small && size_of(pool.inputs[0].dtype) == 1 && size_of(y.dtype) == 1 && is_multiple_of(y.size(1), 16);
+  const bool has_many_codes = !is_small && size_of(pool.inputs[0].dtype) == 1 &&
+                              size_of(y.dtype) == 1 && is_multiple_of(y.size(1), 16);
   const int width = has_many_codes ? 16 : vector_width(y.size(1), y.dtype, is_small ? 4 : 16);
   KernelWriter writer("plain/window.cuh");
   define_window(writer, pool, pool.get(attr::kWindow));
   define_image(writer, pool.inputs[0], width);
   writer.output("out", y, {order}, width, Epilogue::of(pool));
   writer.line("const auto produce = [=](Index i) {{ return {}(i, {}, window, x); }};",
-              pool_function(offers, width),
-              writer.index(y.size(1)));
+              pool_function(offers, width), writer.index(y.size(1)));
   offers.add("channels_last",
              {finish_each_vector(writer, offers, element_count(y.shape), width, 1)});
 }

@@ -43,7 +43,8 @@ void check_at_other_sizes(const Contest& contest, Bench& bench, std::vector<Entr
   for (Entrant& entrant : entrants) {
     if (!entrant.is_library && entrant.report.failure.empty()) passed.push_back(&entrant);
   }
-  std::ranges::stable_sort(passed, {}, [](const Entrant* entrant) { return entrant->report.seconds; });
+  std::ranges::stable_sort(passed, {},
+                           [](const Entrant* entrant) { return entrant->report.seconds; });
   for (Entrant* entrant : passed) {
     if (holds_at_other_sizes(contest, bench, *entrant) && !contest.tries_all) return;
   }

@@ -51,7 +51,8 @@ void Operands::fill(const TensorRef& tensor, int position) {
                    .seed = static_cast<unsigned>(position + 2),
                    .lowest = 1,  // they may be divisors
                    .limit = 6};
-  if (is_integer(tensor.dtype) && size_of(tensor.dtype) == 1 && !needs_error_word(operation_->program)) {
+  if (is_integer(tensor.dtype) && size_of(tensor.dtype) == 1 &&
+      !needs_error_word(operation_->program)) {
     job.lowest = tensor.dtype == DType::kInt8 ? -128 : 0;
     job.limit = job.lowest + 256;
   }
@@ -144,8 +145,9 @@ std::span<const uint32_t> BoundSteps::add_tensors(const std::vector<TensorRef>& 
     std::byte* buffer = copy != copies.end() ? copy->second : operands_.place(tensor.buffer).data;
     expect(tensor.rank() <= kMaxRank, "a tensor within the limit on axes");
     indices.push_back(tensors_.size());
-    TensorView& view = tensors_.emplace_back(TensorView{
-        buffer + operands_.value(tensor.offset) * size_of(tensor.dtype), tensor.dtype, tensor.rank()});
+    TensorView& view = tensors_.emplace_back(
+        TensorView{buffer + operands_.value(tensor.offset) * size_of(tensor.dtype), tensor.dtype,
+                   tensor.rank()});
     for (int axis = 0; axis < tensor.rank(); ++axis) {
       view.shape[axis] = operands_.value(tensor.shape[axis]);
       view.strides[axis] = operands_.value(tensor.strides[axis]);

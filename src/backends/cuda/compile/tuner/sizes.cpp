@@ -13,7 +13,8 @@ bool keeps_agreements(const std::vector<TensorRef>& tensors, const TrialSizes& s
   for (const TensorRef& tensor : tensors) {
     for (const Size& size : tensor.shape) {
       if (size == 1) continue;
-      if (by_optimum.try_emplace(size.hint(), sizes(size)).first->second != sizes(size)) return false;
+      if (by_optimum.try_emplace(size.hint(), sizes(size)).first->second != sizes(size))
+        return false;
     }
   }
   return true;
@@ -22,7 +23,8 @@ bool keeps_agreements(const std::vector<TensorRef>& tensors, const TrialSizes& s
 bool is_filled_and_inside(const TensorRef& tensor, const TrialSizes& sizes) {
   return std::ranges::all_of(tensor.shape, [&](const Size& size) { return sizes(size) > 0; }) &&
          sizes(tensor.offset) >= 0 &&
-         sizes(tensor.offset + tensor.extent()) * size_of(tensor.dtype) <= sizes(tensor.buffer->bytes);
+         sizes(tensor.offset + tensor.extent()) * size_of(tensor.dtype) <=
+             sizes(tensor.buffer->bytes);
 }
 
 }  // namespace
@@ -58,8 +60,11 @@ std::vector<TrialSizes> other_sizes(const Operation& operation) {
     for (const TensorRef& tensor : tensors) {
       for (const Size& size : tensor.shape) size.for_each_symbol(move);
     }
-    const auto is_sound = [&](const TensorRef& tensor) { return is_filled_and_inside(tensor, sizes); };
-    if (!sizes.is_optimum() && keeps_agreements(tensors, sizes) && std::ranges::all_of(tensors, is_sound)) {
+    const auto is_sound = [&](const TensorRef& tensor) {
+      return is_filled_and_inside(tensor, sizes);
+    };
+    if (!sizes.is_optimum() && keeps_agreements(tensors, sizes) &&
+        std::ranges::all_of(tensors, is_sound)) {
       others.push_back(std::move(sizes));
     }
   }

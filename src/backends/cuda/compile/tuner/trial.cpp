@@ -49,7 +49,8 @@ bool is_smooth(const ScalarProgram& program, const ScalarInstr& instr) {
     case ScalarFn::kAbs:
     case ScalarFn::kTanh:
     case ScalarFn::kErf: return true;
-    case ScalarFn::kCast: return is_float(instr.dtype) || !is_float(program.instrs[instr.operands[0]].dtype);
+    case ScalarFn::kCast:
+      return is_float(instr.dtype) || !is_float(program.instrs[instr.operands[0]].dtype);
     case ScalarFn::kDiv: return program.instrs[instr.operands[1]].fn == ScalarFn::kConstant;
     default: return instr.fn >= ScalarFn::kRelu && instr.fn <= ScalarFn::kHardSwish;
   }
@@ -141,7 +142,8 @@ void Trial::compare(int output, TacticReport& report) {
                       .data = result.data,
                       .count = static_cast<int64_t>(result.bytes / size_of(tensor.dtype)),
                       .reference = expected_[output],
-                      .tolerance = tolerance_of(operation_, options_.precision), .holds_codes = output == 0 && gives_codes(operation_.program)});
+                      .tolerance = tolerance_of(operation_, options_.precision),
+                      .holds_codes = output == 0 && gives_codes(operation_.program)});
   const auto error = std::bit_cast<float>(static_cast<uint32_t>(found.worst >> 32));
   report.error = std::max<double>(report.error, error);
 

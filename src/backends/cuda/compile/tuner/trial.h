@@ -13,7 +13,8 @@ class Trial {
         const CompileOptions& options, const TrialSizes& sizes = {});
 
   // Fills in what `report` lacks. A tactic that is clearly slower than `seconds_to_beat` is timed
-  // only roughly, and away from the optimum none is. Raises if memory runs out, or the tactic has left the GPU unusable.
+  // only roughly, and away from the optimum none is. Raises if memory runs out, or the tactic has
+  // left the GPU unusable.
   void run(const std::vector<Step>& steps, double seconds_to_beat, TacticReport& report);
 
  private:

@@ -55,7 +55,8 @@ const Tactic* fastest(const std::vector<Tactic>& tactics,
 
 }  // namespace
 
-Tuner::Tuner(const BuildTarget& target, const CompileOptions& options, KernelCompiler& compiler, TacticLog* log)
+Tuner::Tuner(const BuildTarget& target, const CompileOptions& options, KernelCompiler& compiler,
+             TacticLog* log)
     : target_(target),
       options_(options),
       context_{target.features, &options},
@@ -107,7 +108,8 @@ std::vector<std::vector<TacticReport>> Tuner::survey(std::span<const Operation> 
 // ---- Choosing ----
 
 bool Tuner::can_time() const {
-  return target_.device && options_.optimization_level > 0 && (log_ == nullptr || !log_->is_replaying());
+  return target_.device && options_.optimization_level > 0 &&
+         (log_ == nullptr || !log_->is_replaying());
 }
 
 const Tactic* Tuner::recall(const Operation& operation, std::vector<Tactic>& tactics) const {

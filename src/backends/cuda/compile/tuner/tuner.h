@@ -16,7 +16,8 @@ class Bench;
 
 class Tuner {
  public:
-  Tuner(const BuildTarget& target, const CompileOptions& options, KernelCompiler& compiler, TacticLog* log = nullptr);
+  Tuner(const BuildTarget& target, const CompileOptions& options, KernelCompiler& compiler,
+        TacticLog* log = nullptr);
   ~Tuner();
 
   std::vector<std::vector<Step>> select(std::span<const Operation> operations);

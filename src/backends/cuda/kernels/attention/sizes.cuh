@@ -25,7 +25,9 @@ struct KeyRanges {
   Index keys;
 
   INGOT_DEVICE KeyRange of(Index batch, Index query) const {
-    const auto cut = [&](int64 bound) -> Index { return bound < 0 ? 0 : bound < keys ? bound : keys; };
+    const auto cut = [&](int64 bound) -> Index {
+      return bound < 0 ? 0 : bound < keys ? bound : keys;
+    };
     return {cut(first.get(batch, query)), cut(end.get(batch, query))};
   }
 
@@ -40,22 +42,24 @@ INGOT_DEVICE auto key_ranges(First first, End end, Index keys) {
   return KeyRanges<First, End>{first, end, keys};
 }
 
-// The keys before `end` that any of kCount queries may see. With several, the whole warp comes here.
+// The keys before `end` that any of kCount queries may see. With several, the whole warp comes
+// here.
 template <int kCount, typename Mask>
 INGOT_DEVICE KeyRange keys_seen(Mask, const AttentionSizes&, Index, Index, Index end) {
   return {0, end};
 }
 
 template <int kCount, typename First, typename End>
-INGOT_DEVICE KeyRange keys_seen(KeyRanges<First, End> mask, const AttentionSizes& sizes, Index batch,
-                                Index first_query, Index end) {
+INGOT_DEVICE KeyRange keys_seen(KeyRanges<First, End> mask, const AttentionSizes& sizes,
+                                Index batch, Index first_query, Index end) {
   if constexpr (kCount == 1) return mask.of(batch, first_query);
   KeyRange all = {end, 0};
   for (int i = threadIdx.x % 32; i < kCount; i += 32) {
     const KeyRange own = mask.of(batch, at_most(first_query + i, sizes.queries - 1));
     if (own.first < own.end) all = {min(all.first, own.first), max(all.end, own.end)};
   }
-  return {combine_in_warp<Min<Index>, 1, 32>(all.first), combine_in_warp<Max<Index>, 1, 32>(all.end)};
+  return {combine_in_warp<Min<Index>, 1, 32>(all.first),
+          combine_in_warp<Max<Index>, 1, 32>(all.end)};
 }
 
 template <typename T, typename Mask, typename... Indices>

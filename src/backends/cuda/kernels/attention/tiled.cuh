@@ -102,8 +102,9 @@ INGOT_DEVICE void attend_in_tiles(AttentionSizes sizes, float scale, Q q, K k, V
   const Index head = take_coordinate(batch, sizes.heads);
   const Index group = quotient(head, sizes.heads_per_group);
   start();
-  const auto [begin, end] = keys_seen<8 * kRows>(mask, sizes, batch, first_query,
-      kCausal ? at_most(first_query + 8 * kRows, sizes.keys) : sizes.keys);
+  const auto [begin, end] =
+      keys_seen<8 * kRows>(mask, sizes, batch, first_query,
+                           kCausal ? at_most(first_query + 8 * kRows, sizes.keys) : sizes.keys);
   memory.queries.fill(q, batch, head, first_query, sizes.queries, sizes.depth);
 
   RowPeak<float> peaks[kRows];

@@ -130,8 +130,9 @@ INGOT_DEVICE void attend_in_warps(AttentionSizes sizes, float scale, Q q, K k, V
   const Index group = quotient(head, sizes.heads_per_group);
   start();
   if (first_query >= sizes.queries) return;
-  const KeyRange seen = keys_seen<16 * kTiles>(mask, sizes, batch, first_query,
-      kCausal ? at_most(first_query + 16 * kTiles, sizes.keys) : sizes.keys);
+  const KeyRange seen =
+      keys_seen<16 * kTiles>(mask, sizes, batch, first_query,
+                             kCausal ? at_most(first_query + 16 * kTiles, sizes.keys) : sizes.keys);
 
   QueryTile<T, kChunks, kValueChunks, kIsAdditive<Mask>> tiles[kTiles];
 #pragma unroll

@@ -122,7 +122,8 @@ struct GroupTile {
             narrow_pair<typename Config::Element>(from[4] * factor, from[5] * factor);
         const unsigned received = from_lane_xor(is_odd ? left : right, 1);
         store(half, 16 * n + 8 * is_odd + (threadIdx.x & 2) * 2,
-              Pairs<typename Config::Element, 4>{is_odd ? received : left, is_odd ? right : received});
+              Pairs<typename Config::Element, 4>{is_odd ? received : left,
+                                                 is_odd ? right : received});
       }
     }
   }
@@ -235,7 +236,8 @@ INGOT_DEVICE void compute(const AttentionSizes& sizes, float scale, AttentionMem
       if constexpr (Y::kWidth == 8) {
         y.fetch_and_store(values, job.batch, job.head, row, column);
       } else {
-        *reinterpret_cast<decltype(values)*>(y.target.address(0, job.batch, job.head, row, column)) = values;
+        *reinterpret_cast<decltype(values)*>(
+            y.target.address(0, job.batch, job.head, row, column)) = values;
       }
     };
     if constexpr (Y::kWidth == 8) {

@@ -98,8 +98,8 @@ class MmaGemm : Config {
     }
 #pragma unroll
     for (int pass = 0; pass < kColumnPasses; ++pass) {
-      columns_[pass] =
-          weights.locate(min(first_column_ + column_at<Config::kStrip>(loaded_row(pass)), extent.columns - 1));
+      columns_[pass] = weights.locate(
+          min(first_column_ + column_at<Config::kStrip>(loaded_row(pass)), extent.columns - 1));
     }
   }
 
@@ -110,11 +110,10 @@ class MmaGemm : Config {
     const int warp = threadIdx.x / 32;
     const int warp_row = warp / Config::kWarpsAcross * kBlocks * 16;
     const int warp_column = warp % Config::kWarpsAcross * kColumns;
-    TileWriter<Config, Epilogue> writer(
-        epilogue, first_column_ + warp_column, [&](int r) {
-          const int row = first_row_ + warp_row + r * 8 + threadIdx.x % 32 / 4;
-          return row < extent_.rows ? row_offset + row : -1;
-        });
+    TileWriter<Config, Epilogue> writer(epilogue, first_column_ + warp_column, [&](int r) {
+      const int row = first_row_ + warp_row + r * 8 + threadIdx.x % 32 / 4;
+      return row < extent_.rows ? row_offset + row : -1;
+    });
     if constexpr (!Config::kWeightsAreConstant) wait_for_inputs();
     for (int step = 0; step < kStages - 1; ++step) load_weights(step);
     wait_for_inputs();
@@ -176,7 +175,8 @@ class MmaGemm : Config {
     if (step < steps_) {
 #pragma unroll
       for (int pass = 0; pass < kRowPasses; ++pass) {
-        load_chunk(step, loaded_row(pass), source_.address(rows_[pass], loaded_depth(step)), Source::bytes_at(loaded_depth(step)));
+        load_chunk(step, loaded_row(pass), source_.address(rows_[pass], loaded_depth(step)),
+                   Source::bytes_at(loaded_depth(step)));
       }
     }
     asm volatile("cp.async.commit_group;" ::: "memory");
@@ -195,8 +195,7 @@ class MmaGemm : Config {
   }
 
   // `a_row` and `b_row` are where the warp's operands begin in the stage.
-  static __device__ void multiply(Sums& sums, unsigned stage, int a_row,
-                                  int b_row) {
+  static __device__ void multiply(Sums& sums, unsigned stage, int a_row, int b_row) {
     const unsigned lane = threadIdx.x % 32;
 #pragma unroll
     for (int chunk = 0; chunk < kChunksPerRow; chunk += 2) {

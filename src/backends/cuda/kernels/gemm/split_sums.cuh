@@ -37,8 +37,12 @@ class SplitSums {
   }
 
  private:
-  static __device__ int bits(int sum) { return sum; }
-  static __device__ int bits(float sum) { return __float_as_int(sum); }
+  static __device__ int bits(int sum) {
+    return sum;
+  }
+  static __device__ int bits(float sum) {
+    return __float_as_int(sum);
+  }
 
   __device__ unsigned band(int r) const {
     return warp_ * kRows + r;
@@ -62,7 +66,8 @@ class SplitSums {
       asm volatile(
           "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32"
           " [%0], {%2, %3, %4, %5}, [%1];" ::"r"(to + quad * 512),
-          "r"(done), "r"(bits(sums[i])), "r"(bits(sums[i + 1])), "r"(bits(sums[i + 4])), "r"(bits(sums[i + 5]))
+          "r"(done), "r"(bits(sums[i])), "r"(bits(sums[i + 1])), "r"(bits(sums[i + 4])),
+          "r"(bits(sums[i + 5]))
           : "memory");
     }
   }
@@ -73,8 +78,8 @@ class SplitSums {
     for (int sender = 0; sender < kSplits - 1; ++sender) {
 #pragma unroll
       for (int quad = 0; quad < kColumns / 16; ++quad) {
-        const auto part =
-            *static_cast<const Vector<Sum, 4>*>(__cvta_shared_to_generic(slot(r, sender) + quad * 512));
+        const auto part = *static_cast<const Vector<Sum, 4>*>(
+            __cvta_shared_to_generic(slot(r, sender) + quad * 512));
         const int i = 8 * quad + r % 2 * 2;
         sums[i] += part.at[0];
         sums[i + 1] += part.at[1];

@@ -163,8 +163,7 @@ class WgmmaGemm : Config {
 #pragma unroll 1
     for (int part = Config::kWeightStages + tile.row; part < parts; part += sharers) {
       for (int share = 0; share < kPair; ++share) {
-        prefetch_shuffled_columns(weights_, weight_depth(part),
-                                  column_group(tile, share));
+        prefetch_shuffled_columns(weights_, weight_depth(part), column_group(tile, share));
       }
     }
   }
@@ -278,8 +277,8 @@ class WgmmaGemm : Config {
     for (unsigned ordinal = kAlternates ? group : 0; has_tile(ordinal);
          ordinal += 1 + kAlternates) {
       const Tile tile = tile_at(ordinal);
-      TileWriter<Config, Epilogue> writer(
-          epilogue, tile.first_column, [&](int r) { return row_of(tile, r); });
+      TileWriter<Config, Epilogue> writer(epilogue, tile.first_column,
+                                          [&](int r) { return row_of(tile, r); });
       wait_for_inputs();
       writer.prefetch();
 

@@ -102,7 +102,9 @@ template <typename T, int N>
 struct alignas(Vector<T, N>) Quads {
   unsigned words[N / 4];
 
-  INGOT_DEVICE T operator[](int lane) const { return static_cast<T>(words[lane / 4] >> lane % 4 * 8); }
+  INGOT_DEVICE T operator[](int lane) const {
+    return static_cast<T>(words[lane / 4] >> lane % 4 * 8);
+  }
 
   template <typename Value>
   static INGOT_DEVICE Quads from(const Lanes<Value, N>& values) {
@@ -113,7 +115,8 @@ struct alignas(Vector<T, N>) Quads {
       if constexpr (kIsSame<Value, Unrounded<T>>) {
         result.words[i] = pack_codes(four);
       } else {
-        result.words[i] = __byte_perm(__byte_perm(four[0], four[1], 0x40), __byte_perm(four[2], four[3], 0x40), 0x5410);
+        result.words[i] = __byte_perm(__byte_perm(four[0], four[1], 0x40),
+                                      __byte_perm(four[2], four[3], 0x40), 0x5410);
       }
     }
     return result;
@@ -127,7 +130,8 @@ struct Tensor {
   static constexpr int kWidth = kLanes;
   using Value = ValueOf<T>;
   static constexpr bool kHasQuads = kIsPacked && sizeof(T) == 1 && !kIsSame<T, bool> && kWidth >= 4;
-  using Stored = Choose<kIsPacked && sizeof(T) == 2, Pairs<T, kWidth + kWidth % 2>, Choose<kHasQuads, Quads<T, kWidth>, Lanes<T, kWidth>>>;
+  using Stored = Choose<kIsPacked && sizeof(T) == 2, Pairs<T, kWidth + kWidth % 2>,
+                        Choose<kHasQuads, Quads<T, kWidth>, Lanes<T, kWidth>>>;
 
   Address address;
 
@@ -205,7 +209,8 @@ struct Output : Base {
                           Indices... indices) const {
     using Applied = decltype(this->apply(values[0], operands, 0));
     using Value = typename Target::Value;
-    Lanes<Choose<Target::kHasQuads && kIsSame<Applied, Unrounded<Value>>, Applied, Value>, kWidth> results;
+    Lanes<Choose<Target::kHasQuads && kIsSame<Applied, Unrounded<Value>>, Applied, Value>, kWidth>
+        results;
 #pragma unroll
     for (int lane = 0; lane < kWidth; ++lane) {
       results.at[lane] = this->apply(values[lane], operands, lane);
