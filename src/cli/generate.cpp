@@ -12,6 +12,8 @@
 namespace ingot::cli {
 namespace {
 
+constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+
 std::atomic<ingot_generator*> interruptible = nullptr;
 
 // While this lives, the first Ctrl-C ends the reply. Another, or one between replies, kills.
@@ -48,11 +50,16 @@ Argument optional_number(const char* flag, std::optional<Number>& target, const 
   return {flag, std::function<void(const std::string&)>(read), help, "N"};
 }
 
-// Of standard input, up to `delimiter`. Nothing at its end.
+// Of standard input, up to `delimiter`, without the marks of a Windows editor. Nothing at its end.
 std::optional<std::string> read_until(int delimiter) {
   std::string text;
   int next = 0;
-  while ((next = std::getchar()) != EOF && next != delimiter) text += static_cast<char>(next);
+  while ((next = std::getchar()) != EOF) {
+    if (next == '\n' && text.ends_with('\r')) text.pop_back();
+    if (next == delimiter) break;
+    text += static_cast<char>(next);
+  }
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   return next == EOF && text.empty() ? std::nullopt : std::optional(text);
 }
 
@@ -115,7 +122,14 @@ class GenerateCommand : public Command {
       if (!line) line = read_until('\n');
       if (!line) return 0;
       if (line->empty()) continue;
-      answer(generator, *line);
+      try {
+        answer(generator, *line);
+      } catch (const Error& error) {
+        // A line that is refused must not cost someone the conversation that they have typed.
+        if (!is_terminal || error.code() != INGOT_BAD_INPUT || conversation_.size() < 3) throw;
+        fmt::print(stderr, "error: {}\n", error.what());
+        conversation_.pop_back();
+      }
       if (!has_turns) conversation_.clear();
     }
   }

@@ -176,14 +176,26 @@ def test_png_modes(files, mode):
     assert (files.pixels("cat.png").round() == np.asarray(expected)).all()
 
 
-@pytest.mark.parametrize("name, tolerance", [("cat.png", 0), ("cat.jpg", 3)])
-def test_exif_orientation(files, name, tolerance):
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+def test_a_jpeg_gives_the_pixels_of_pillow(files, mode):
+    forms = [{"subsampling": ratio} for ratio in ("4:4:4", "4:2:2", "4:2:0")]
+    forms += [{"progressive": True, "quality": 30}, {"keep_rgb": True, "subsampling": 0}]
+    for form in forms:
+        for height, width in ((37, 50), (32, 33), (5, 3)):
+            photo = Image.fromarray(data.astronaut()[300 : 300 + height, 150 : 150 + width])
+            photo.convert(mode).save("photo.jpg", **form)
+            expected = np.asarray(Image.open("photo.jpg").convert("RGB"))
+            assert (files.pixels("photo.jpg").round() == expected).all(), (form, height)
+
+
+@pytest.mark.parametrize("name", ["cat.png", "cat.jpg"])
+def test_exif_orientation(files, name):
     for orientation in range(1, 9):
         exif = Image.Exif()
         exif[0x112] = orientation
         Image.fromarray(data.chelsea()[100:140, 100:160]).save(name, exif=exif, subsampling=0)
         expected = np.asarray(ImageOps.exif_transpose(Image.open(name)))
-        assert np.abs(files.pixels(name).round() - expected).max() <= tolerance
+        assert (files.pixels(name).round() == expected).all()
 
 
 def test_inspect_bench_and_profile(files):

@@ -304,9 +304,11 @@ def test_the_program(llama):
     text, rates = run("--raw", "--prompt", QUESTION)
     assert text == expected + "\n" and "prefill: " in rates and "decode: 11 tokens" in rates
     assert run("--raw", given=QUESTION.encode())[0] == text
+    from_windows = run("--raw", given=b"\xef\xbb\xbfa\r\nb\r\n")
+    assert from_windows[0] == generator.generate("a\nb\n", raw=True, **options).text + "\n"
 
     chat = generator.chat("Be odd.")
-    text, rates = run("--chat", "--system", "Be odd.", given=b"Hello\nAnd then?\n")
+    text, rates = run("--chat", "--system", "Be odd.", given=b"Hello\r\n\nAnd then?")
     assert text == "".join(chat.send(line, **options).text + "\n" for line in ("Hello", "And then?"))
     assert "cached" in rates
 

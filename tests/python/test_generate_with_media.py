@@ -39,8 +39,9 @@ def asking(*images, text=QUESTION):
 
 
 @pytest.mark.parametrize("family", IMAGE_FAMILIES)
-def test_a_photo_gives_the_reply_of_transformers(family, device):
-    path = Path(pytest.importorskip("skimage").__file__).parent / "data/chelsea.png"
+@pytest.mark.parametrize("name", ["chelsea.png", "rocket.jpg"])
+def test_a_photo_gives_the_reply_of_transformers(family, name, device):
+    path = Path(pytest.importorskip("skimage").__file__).parent / "data" / name
     subject = exported(family, device)
     inputs = image_inputs(subject.processor, asking(Image.open(path)))
     subject.check(subject.generator(), QUESTION, inputs, 64, images=path)
@@ -89,10 +90,13 @@ def test_a_chat_encodes_its_image_once(device):
 def test_wrong_input_for_an_image_model_is_named(device, tmp_path):
     subject = exported("gemma3_vision", device)
     generator = subject.generator()
+    noise(90, 90).save(tmp_path / "noise.jpg")
+    jpeg = (tmp_path / "noise.jpg").read_bytes()
     cases = [
         ("a", {"audio": (np.zeros(9), 8000)}, "takes text and images, not audio"),
         ("a", {"images": b"GIF89a"}, "not a JPEG or PNG"),
         ("a", {"images": b"\x89PNG\r\n\x1a\n"}, "cannot be decoded"),
+        ("a", {"images": jpeg[: len(jpeg) // 2]}, "cannot be decoded"),
         ("a", {"images": tmp_path / "none.png"}, "cannot read"),
         ("a", {"images": np.zeros((4, 4))}, "an image is"),
         ("<start_of_image>", {}, "stands for an image"),

@@ -38,13 +38,19 @@ class Decoder(nn.Module):
 
         def probe() -> None:
             positions = torch.arange(2, device=model.device)
-            self.vocabulary = len(self._logits(self._embed(tokens), positions, self.position))
+            self.vocabulary = len(self._logits(tokens, positions, self.position))
 
-        self.cache = KeyValueCache(model, context, probe)
+        try:
+            self.cache = KeyValueCache(model, context, probe)
+        except (AttributeError, TypeError) as error:  # it took the stand-in for a mask as a tensor
+            raise UnsupportedError(
+                f"{type(model).__name__} does not leave its attention and masks to transformers' "
+                f"attention interface: {error}"
+            ) from error
 
     def prefill(self, history: Tensor, positions: Tensor, last: Tensor) -> Tensor:
         """Reads the tokens at `positions`. The rows after row `last` are padding."""
-        return self._advance(history, self._embed(history[positions]), positions, None, last)
+        return self._advance(history, history[positions], positions, None, last)
 
     def prefill_with_media(
         self,
@@ -57,13 +63,13 @@ class Decoder(nn.Module):
     ) -> Tensor:
         """Row i is `media[rows[i]]`, or its token if that is -1. It sees up to `ends[i]`."""
         is_text = rows < 0
-        text = self._embed(torch.where(is_text, history[positions], 0))
+        text = self.model.get_input_embeddings()(torch.where(is_text, history[positions], 0))
         embeddings = torch.where(is_text[:, None], text, media[rows.clamp(min=0)].to(text.dtype))
         return self._advance(history, embeddings, positions, ends, last)
 
     def decode(self, history: Tensor) -> Tensor:
         position = self.position.clone()
-        return self._advance(history, self._embed(history[position]), position, None, None)
+        return self._advance(history, history[position], position, None, None)
 
     def sample(self, history: Tensor, logits: Tensor, controls: Tensor, noise: Tensor) -> Tensor:
         """Replaces the best token by a drawn one. `noise` has a uniform number per position."""
@@ -72,15 +78,12 @@ class Decoder(nn.Module):
         history.index_copy_(0, self.position, token)
         return token
 
-    def _embed(self, tokens: Tensor) -> Tensor:
-        embeddings: Tensor = self.model.get_input_embeddings()(tokens[None])[0]
-        return embeddings
-
-    def _logits(self, embeddings: Tensor, positions: Tensor, row: Tensor | None) -> Tensor:
+    def _logits(self, inputs: Tensor, positions: Tensor, row: Tensor | None) -> Tensor:
+        """`inputs` are embeddings or, better, tokens, which some models look up in every layer."""
         picks = row is not None and self._can_skip_logits
         with _fixed_angles(self.model):
             logits: Tensor = self.model(
-                inputs_embeds=embeddings[None],
+                **{"inputs_embeds" if inputs.is_floating_point() else "input_ids": inputs[None]},
                 position_ids=positions[None],
                 use_cache=False,
                 **{"logits_to_keep": row} if picks else {},
@@ -90,13 +93,13 @@ class Decoder(nn.Module):
     def _advance(
         self,
         history: Tensor,
-        embeddings: Tensor,
+        inputs: Tensor,
         positions: Tensor,
         ends: Tensor | None,
         last: Tensor | None,
     ) -> Tensor:
         with self.cache.at(positions, ends):
-            logits = self._logits(embeddings, positions, last)
+            logits = self._logits(inputs, positions, last)
         following = (positions if last is None else positions[last]) + 1
         history.index_copy_(0, following, logits.argmax(0, keepdim=True))
         self.position.copy_(following)
@@ -105,10 +108,11 @@ class Decoder(nn.Module):
     @torch.no_grad()
     def check_text(self) -> None:
         """Refuses a model that remembers by other means than the keys and values of its attention."""
-        tokens = torch.arange(3, device=self.position.device) * 37 % self.vocabulary
+        positions = torch.arange(min(8, self.cache.context - 1), device=self.position.device)
+        tokens = (positions * 37 + 11) % self.vocabulary
         history = self._history(tokens)
-        self.prefill(history, torch.arange(2).to(tokens), torch.ones(1).to(tokens))
-        history[2] = tokens[2]
+        self.prefill(history, positions[:-1], positions[-2:-1])
+        history[positions[-1]] = tokens[-1]
         self._compare(self.decode(history), {"input_ids": tokens[None]})
 
     @torch.no_grad()
@@ -136,11 +140,10 @@ class Decoder(nn.Module):
         last = {"logits_to_keep": 1} if self._can_skip_logits else {}
         expected = self.model(**inputs, **last, use_cache=False).logits[0, -1].float()
         error = (logits - expected).norm() / expected.norm()
-        # Wide, as it must let rounding through, and a lost state or position changes everything.
-        if not error <= (0.02 if self.model.dtype == torch.float32 else 0.25):
+        if not error <= _rounding_allowed(self.model.dtype):
             raise UnsupportedError(
                 f"with a cache of keys and values, the logits of {type(self.model).__name__} are "
-                f"off by {error:.0%}: it keeps other state, or numbers its positions in its own way"
+                f"off by {error:.1%}: it keeps other state, or numbers its positions in its own way"
             )
 
     def methods(self, media_shape: tuple[int, int] | None = None) -> dict[str, Any]:
@@ -168,6 +171,12 @@ class Decoder(nn.Module):
             "decode": (self.decode, (history,)),
             "sample": (self.sample, (history, *floats)),
         }
+
+
+def _rounding_allowed(dtype: torch.dtype) -> float:
+    if dtype != torch.float32:
+        return 0.25
+    return 0.02 if torch.backends.cuda.matmul.allow_tf32 else 1e-3
 
 
 @contextlib.contextmanager

@@ -8,10 +8,25 @@ from ingot._export import chat
 from ingot._export.decoder import Decoder
 from ingot._export.request import Recipe, Request, transformers
 from ingot._export.tokenizer import check_encoding, standard_form, tokenizer_asset
-from ingot.errors import InvalidArgumentError
+from ingot.errors import InvalidArgumentError, warn
 
 # A model's own limit may be millions of tokens, each of which costs every generator memory.
 DEFAULT_CONTEXT = 4096
+
+# Settings of transformers' that change a reply and that the runner lacks, with their idle values.
+_LACKED_SETTINGS = {
+    "num_beams": 1,
+    "min_p": 0,
+    "typical_p": 1,
+    "min_length": 0,
+    "min_new_tokens": 0,
+    "no_repeat_ngram_size": 0,
+    "bad_words_ids": [],
+    "suppress_tokens": [],
+    "begin_suppress_tokens": [],
+    "stop_strings": [],
+}
+_SAMPLING_DEFAULTS = {"temperature": 1.0, "top_k": 50, "top_p": 1.0}  # transformers' own
 
 
 def accepts(request: Request) -> bool:
@@ -64,8 +79,8 @@ def _context(request: Request) -> int:
 
 
 def _defaults(generation: Any) -> dict[str, Any]:
-    found = {"repetition_penalty": generation.repetition_penalty}
-    if generation.do_sample:
-        temperature = 1.0 if generation.temperature is None else generation.temperature
-        found |= {"temperature": temperature, "top_k": generation.top_k, "top_p": generation.top_p}
-    return found
+    given = {name: value for name, value in generation.to_dict().items() if value is not None}
+    if lacked := [name for name, idle in _LACKED_SETTINGS.items() if given.get(name, idle) != idle]:
+        warn(f"the runner ignores these of the model's generation settings: {', '.join(lacked)}")
+    kept = {"repetition_penalty": 1.0} | (_SAMPLING_DEFAULTS if generation.do_sample else {})
+    return {name: given.get(name, usual) for name, usual in kept.items()}

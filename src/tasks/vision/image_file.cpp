@@ -5,12 +5,12 @@
 #define STB_IMAGE_IMPLEMENTATION
 #define STBI_FAILURE_USERMSG
 #define STBI_NO_STDIO
-#define STBI_ONLY_JPEG
 #define STBI_ONLY_PNG
 #include <stb_image.h>
 
 #include "tasks/common/error.h"
 #include "tasks/vision/image.h"
+#include "tasks/vision/jpeg.h"
 
 namespace ingot::tasks {
 namespace {
@@ -86,6 +86,10 @@ bool is_image(std::string_view file) {
 }
 
 Image read_image(std::string_view file) {
+  if (file.starts_with(kJpegMagic)) {
+    const Image stored = decode_jpeg(file);
+    return turn_upright(stored.pixels.data(), stored.size, orientation_in(exif_of_jpeg(file)));
+  }
   int width = 0;
   int height = 0;
   const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
@@ -97,9 +101,7 @@ Image read_image(std::string_view file) {
     const char* reason = stbi_failure_reason();
     stop(INGOT_BAD_FILE, "the image cannot be decoded: {}", reason != nullptr ? reason : "damaged");
   }
-  const std::string_view exif =
-      file.starts_with(kJpegMagic) ? exif_of_jpeg(file) : exif_of_png(file);
-  return turn_upright(pixels.get(), {height, width}, orientation_in(exif));
+  return turn_upright(pixels.get(), {height, width}, orientation_in(exif_of_png(file)));
 }
 
 }  // namespace ingot::tasks
