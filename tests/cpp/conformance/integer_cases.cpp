@@ -93,6 +93,12 @@ void add_requantizing_cases(Cases& cases) {
     s.output(y);
     s.output(quantize(s, scaled(s, y, -1, 50), kInt8));
   });
+  add("norm_of_many_rows_with_codes", [](Sketch& s) {
+    const Value y = s.norm(s.random(kFloat16, {4301, 512}), s.weights(kFloat16, {512}),
+                           s.weights(kFloat16, {512}), 1e-5, true);
+    s.output(y);
+    s.output(quantize(s, scaled(s, y, -1, 50), kInt8));
+  });
   add("attention_to_codes", [](Sketch& s) {
     const auto heads = [&] { return s.transpose(s.random(kFloat16, {2, 150, 3, 40}), 1, 2); };
     const Value q = heads();

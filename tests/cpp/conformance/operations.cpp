@@ -40,7 +40,7 @@ CompileOptions gpu_options() {
   if (!cuda::has_gpu()) options.targets = {"sm_90"};
   options.optimization_level = 0;
   options.driver_only = true;
-  options.cache = false;
+  options.cache = cuda::has_gpu();  // each case then needs the same kernels several times
   return options;
 }
 

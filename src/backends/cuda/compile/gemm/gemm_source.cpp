@@ -51,6 +51,21 @@ bool is_read_as_float(const Problem& problem, size_t input) {
   return !is_the_input(instrs.size() - 1) && std::ranges::none_of(instrs, needs_an_integer);
 }
 
+// What a thread needs for one strip of the epilogue's inputs.
+struct InputRegisters {
+  InputRegisters(const Problem& problem, int strip, int blocks) {
+    for (const TensorRef& input : problem.epilogue_inputs) {
+      const int each = moves_as_strips(input, strip) ? strip * size_of(input.dtype) / 4 : strip;
+      const Varies varies = variation_of(input);
+      if (varies == Varies::kByColumn) by_column += each;
+      if (varies == Varies::kByElement) by_element += 2 * blocks * each;
+    }
+  }
+
+  int by_column = 0;
+  int by_element = 0;
+};
+
 // One of the structs that an epilogue's inputs are loaded into.
 struct InputGroup {
   std::string members;
@@ -96,10 +111,20 @@ std::string window_struct(const Problem& problem) {
       w.pad[1]);
 }
 
-int strip_width(const Problem& problem, int columns) {
-  const bool has_room = columns % 64 == 0 && is_multiple_of(problem.columns(), 64);
-  return has_room && size_of(problem.result.dtype) == 1 && moves_as_strips(problem.result, 16) ? 16
-                                                                                               : 8;
+int input_registers(const Problem& problem, int strip, int blocks) {
+  const InputRegisters registers(problem, strip, blocks);
+  return registers.by_column + registers.by_element;
+}
+
+int strip_width(const Problem& problem, int blocks, int columns, int spare_registers) {
+  constexpr int kWide = 16;
+  constexpr int kMostForColumns = 32;  // more would leave no room to load the next strip's early
+  const bool is_possible = size_of(problem.result.dtype) == 1 && columns % (4 * kWide) == 0 &&
+                           is_multiple_of(problem.columns(), 4 * kWide) &&
+                           moves_as_strips(problem.result, kWide);
+  const bool fits = input_registers(problem, kWide, blocks) <= spare_registers &&
+                    InputRegisters(problem, kWide, blocks).by_column <= kMostForColumns;
+  return is_possible && fits ? kWide : 8;
 }
 
 std::string epilogue_function(const Problem& problem) {
@@ -170,14 +195,9 @@ std::string epilogue_statements(KernelSource& source, const Problem& problem, in
 
 std::string writer_constants(const Problem& problem, int strip, int blocks, int columns,
                              int spare_registers) {
-  int by_column = 0;  // registers for one strip
-  int by_element = 0;
-  for (const TensorRef& input : problem.epilogue_inputs) {
-    const int registers = moves_as_strips(input, strip) ? strip * size_of(input.dtype) / 4 : strip;
-    const Varies varies = variation_of(input);
-    if (varies == Varies::kByColumn) by_column += registers;
-    if (varies == Varies::kByElement) by_element += 2 * blocks * registers;
-  }
+  const InputRegisters registers(problem, strip, blocks);
+  const int by_column = registers.by_column;
+  const int by_element = registers.by_element;
   const auto fitting = [&](int room, int each) {
     return std::clamp(room / std::max(each, 1), 1, columns / (4 * strip));
   };

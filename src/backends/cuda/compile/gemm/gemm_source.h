@@ -17,7 +17,9 @@ std::string window_struct(const Problem& problem);
 
 // How many adjacent columns a thread finishes together, where it works on `columns` with three
 // others.
-int strip_width(const Problem& problem, int columns);
+int strip_width(const Problem& problem, int blocks, int columns, int spare_registers);
+// What it needs to hold the epilogue's inputs for one such strip.
+int input_registers(const Problem& problem, int strip, int blocks);
 
 // `scalar_epilogue` for the preamble, and statements that define `epilogue` for the body.
 std::string epilogue_function(const Problem& problem);

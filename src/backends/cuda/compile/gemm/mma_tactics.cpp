@@ -82,12 +82,16 @@ std::string source_statement(KernelSource& source, const Problem& problem) {
   return fmt::format("  const Source source{{{}}};\n", members);
 }
 
+int strip_of(const Problem& problem, const MmaConfig& config) {
+  constexpr int kSpareRegisters = 48;
+  return strip_width(problem, config.blocks, config.columns, kSpareRegisters);
+}
+
 std::string preamble(const Problem& problem, const MmaConfig& config) {
   const char* type = storage_type(problem.dtype());
   const int sum_registers = config.blocks * config.columns / 2;
-  const std::string writer =
-      writer_constants(problem, strip_width(problem, config.columns), config.blocks, config.columns,
-                       sum_registers > 64 ? 0 : 24);
+  const std::string writer = writer_constants(problem, strip_of(problem, config), config.blocks,
+                                              config.columns, sum_registers > 64 ? 0 : 24);
   const std::string source_type =
       problem.window
           ? fmt::format("WindowRows<{}, Window, {}, {}>", type, problem.channels().value(),
@@ -115,7 +119,7 @@ Launch make_launch(const Problem& problem, const Problem& written, const MmaConf
       source.size(problem.rows()), source.size(problem.columns()), source.size(problem.depth()),
       problem.batch() == 1 ? "0" : "MmaGemm<Config, Source>::matrix_index(extent)");
   body += source_statement(source, problem);
-  body += epilogue_statements(source, written, strip_width(written, config.columns));
+  body += epilogue_statements(source, written, strip_of(written, config));
   body += fmt::format(
       "  MmaGemm<Config, Source>(source, {{{} + {}, {}}}, extent)\n"
       "      .run(epilogue, blockIdx.z * int({}) + matrix * extent.rows);",

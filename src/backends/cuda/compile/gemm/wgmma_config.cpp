@@ -12,6 +12,7 @@ namespace {
 constexpr int kMostStages = 16;
 constexpr int kReservedSharedBytes = 1024;  // by the system, for each block
 constexpr int kFewestOtherRegisters = 36;   // that a thread needs beside its sums
+constexpr int kFewestBesideInputs = 20;     // and the inputs of its epilogue
 
 int64_t divide_up(int64_t a, int64_t b) {
   return (a + b - 1) / b;
@@ -83,7 +84,12 @@ bool is_sensible(const Problem& problem, const WgmmaConfig& config, const WgmmaL
                  const Target& target) {
   const int64_t tiles = tile_count(layout);
   const bool loops = tiles > target.multiprocessors * config.residents;
-  if (config.sum_registers() + kFewestOtherRegisters > config.register_limit()) return false;
+  if (config.free_registers() < kFewestOtherRegisters) return false;
+  // An integer product's scales are wide, and spilling them triples its time.
+  if (!is_float(problem.dtype()) &&
+      config.free_registers() <
+          kFewestBesideInputs + input_registers(problem, layout.strip, config.blocks))
+    return false;
   if (layout.column_tiles * config.columns >= problem.columns().value() * 5 / 4 + 32) return false;
   if (config.alternates && (!loops || config.residents > 1)) return false;
   if (config.pair > 1 && (config.columns % 64 != 0 || config.groups < 2 || config.residents > 1 ||
@@ -156,7 +162,8 @@ std::string WgmmaConfig::name() const {
 }
 
 WgmmaLayout::WgmmaLayout(const Problem& problem, const WgmmaConfig& config)
-    : strip(strip_width(problem, config.columns / config.pair)),
+    : strip(strip_width(problem, config.blocks, config.columns / config.pair,
+                        config.free_registers() - kFewestBesideInputs)),
       slice_depth(config.row_bytes / size_of(problem.dtype())),
       slices(static_cast<int>(divide_up(problem.channels().value(), slice_depth))),
       taps_per_slice(1),

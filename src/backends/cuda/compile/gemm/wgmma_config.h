@@ -33,6 +33,7 @@ struct WgmmaConfig {
   bool trades_registers() const { return groups == 2 && residents == 1 && sum_registers() > 96; }
   int threads() const { return 128 * groups + (trades_registers() ? 128 : 64); }
   int register_limit() const;
+  int free_registers() const { return register_limit() - sum_registers(); }
   std::string name() const;
 };
 

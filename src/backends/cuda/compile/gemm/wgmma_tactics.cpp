@@ -9,8 +9,12 @@
 namespace ingot::cuda::gemm {
 namespace {
 
-constexpr int kBookkeepingRegisters = 48;
 constexpr int kFirstNvrtcWithMixedSigns = 12040;
+
+// An integer product finishes its strips in fewer steps, with less to hold meanwhile.
+int bookkeeping_registers(const Problem& problem) {
+  return is_float(problem.dtype()) ? 48 : 36;
+}
 
 // The columns as four axes, whose order gives the shuffle that epilogue.cuh relies on.
 TensorMap weight_map(const Problem& problem, const WgmmaConfig& config, const WgmmaLayout& layout) {
@@ -48,7 +52,7 @@ std::string config_struct(const Problem& problem, const WgmmaConfig& config,
                                            layout.column_tiles * config.pair * config.splits;
   const std::string writer =
       writer_constants(problem, layout.strip, config.blocks, config.columns,
-                       config.register_limit() - config.sum_registers() - kBookkeepingRegisters);
+                       config.free_registers() - bookkeeping_registers(problem));
   // Blocks that run together should share the larger operand, which then leaves memory once.
   const bool rows_first =
       !config.keeps_weights && problem.rows().hint() < problem.columns().value();

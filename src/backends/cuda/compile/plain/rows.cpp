@@ -10,9 +10,15 @@ struct RowShape {
   int width = 1;
   int team = 32;
   int items = 0;
+  int rows = 1;  // that a team takes
 
   int threads() const { return team > 32 ? team : 128; }
-  std::string name() const { return fmt::format("team{}_items{}", team, items); }
+  // Left alone, the compiler takes more registers for two rows than it needs.
+  int residents() const { return rows == 2 ? 512 / threads() : 1; }
+  std::string name() const {
+    return fmt::format("team{}_items{}{}", team, items,
+                       rows > 1 ? fmt::format("_rows{}", rows) : "");
+  }
 };
 
 // Gives each thread about `wanted_items` vectors.
@@ -35,28 +41,54 @@ RowShape choose_shape(const Operation& operation, int wanted_items) {
   return shape;
 }
 
+// Whether the epilogue has operands, and all are the same for every row.
+bool repeats_operands(const Operation& operation) {
+  const auto operands = std::span(operation.inputs).subspan(operation.own_input_count());
+  return !operands.empty() && std::ranges::all_of(operands, [](const TensorRef& operand) {
+    for (int axis = 0; axis + 1 < operand.rank(); ++axis) {
+      if (operand.size(axis) != 1 && operand.stride(axis) != 0) return false;
+    }
+    return true;
+  });
+}
+
 Indexing by_rows(const TensorRef& x) {
   return {axes_except(x, {x.rank() - 1}), {x.rank() - 1}};
 }
 
-// `call` writes the line that calls the template, given its first arguments of both kinds.
+// `call` writes the line that calls the template, given its first two arguments.
 template <typename Call>
-void offer_rows(const Offers& offers, Call call) {
+void offer_rows(const Offers& offers, const RowShape& shape, Call call) {
   const Operation& operation = offers.operation;
   const TensorRef& x = operation.inputs[0];
   const Indexing indexing = by_rows(x);
   const Size rows = count_over(x, indexing[0]);
-  for (const int wanted_items : {4, 1}) {
-    const RowShape shape = choose_shape(operation, wanted_items);
-    KernelWriter writer("plain/rows.cuh");
-    writer.reads("x", x, indexing, shape.width);
-    writer.output("out", operation.outputs[0], indexing, shape.width, Epilogue::of(operation));
-    call(writer, shape.width, fmt::format("{}, {}, {}", shape.team, shape.threads(), shape.items),
-         writer.index(rows) + ", " + writer.index(x.size(-1)));
-    const Size blocks = unless_empty(ceil_div(rows, shape.threads() / shape.team), x.size(-1));
-    offers.add(shape.name(), {writer.finish(blocks, shape.threads())},
-               offers.seconds_to_start(blocks));
+  KernelWriter writer("plain/rows.cuh");
+  writer.reads("x", x, indexing, shape.width);
+  writer.output("out", operation.outputs[0], indexing, shape.width, Epilogue::of(operation));
+  call(writer, writer.index(rows) + ", " + writer.index(x.size(-1)));
+  const int rows_per_block = shape.threads() / shape.team * shape.rows;
+  const Size blocks = unless_empty(ceil_div(rows, rows_per_block), x.size(-1));
+  offers.add(shape.name(), {writer.finish(blocks, shape.threads(), shape.residents())},
+             offers.seconds_to_start(blocks));
+}
+
+std::vector<RowShape> usual_shapes(const Operation& operation) {
+  return {choose_shape(operation, 4), choose_shape(operation, 1)};
+}
+
+// Loading a quantiser's scales takes longer than the row itself, unless rows share them.
+std::vector<RowShape> norm_shapes(const Offers& offers) {
+  const Operation& norm = offers.operation;
+  std::vector<RowShape> shapes = usual_shapes(norm);
+  const RowShape wide = shapes.front();
+  const int64_t threads = count_over(norm.inputs[0], by_rows(norm.inputs[0])[0]).hint() * wide.team;
+  if (wide.items == 0 || wide.items > 4 || wide.team > 256 || threads < offers.full_wave() / 2 ||
+      !repeats_operands(norm)) {
+    return shapes;
   }
+  for (const int rows : {2, 4}) shapes.emplace_back(wide).rows = rows;
+  return shapes;
 }
 
 const char* cell_type(Cell cell) {
@@ -105,26 +137,30 @@ Launch recurrent_launch(const Operation& layer, int blocks) {
 
 void offer_softmax(const Offers& offers) {
   const Operation& softmax = offers.operation;
-  offer_rows(offers, [&](KernelWriter& writer, int /*width*/, const std::string& shape,
-                         const std::string& sizes) {
-    writer.line("softmax<{}, {}, {}, {}>({}, x, out);", shape, softmax.get(attr::kLog),
-                softmax.get(attr::kZeroEmptyRows), is_half(softmax.inputs[0].dtype), sizes);
-  });
+  for (const RowShape& shape : usual_shapes(softmax)) {
+    offer_rows(offers, shape, [&](KernelWriter& writer, const std::string& sizes) {
+      writer.line("softmax<{}, {}, {}, {}, {}, {}>({}, x, out);", shape.team, shape.threads(),
+                  shape.items, softmax.get(attr::kLog), softmax.get(attr::kZeroEmptyRows),
+                  is_half(softmax.inputs[0].dtype), sizes);
+    });
+  }
 }
 
 void offer_norm(const Offers& offers) {
   const Operation& norm = offers.operation;
-  offer_rows(offers, [&](KernelWriter& writer, int width, const std::string& shape,
-                         const std::string& sizes) {
-    writer.reads("weight", norm.inputs[1], {{0}}, width);
-    writer.reads("bias", norm.inputs[2], {{0}}, width);
-    const bool has_second = norm.outputs.size() > 1;
-    if (has_second) writer.output("second", norm.outputs[1], by_rows(norm.inputs[0]), width);
-    writer.line("normalize<{}, {}, {}>({}, {}, x, weight, bias, out{});", shape,
-                norm.get(attr::kCentered),
-                norm.inputs[1].is_constant() && norm.inputs[2].is_constant(), sizes,
-                double_literal(norm.get(attr::kEpsilon)), has_second ? ", second" : "");
-  });
+  const bool has_second = norm.outputs.size() > 1;
+  for (const RowShape& shape : norm_shapes(offers)) {
+    offer_rows(offers, shape, [&](KernelWriter& writer, const std::string& sizes) {
+      writer.reads("weight", norm.inputs[1], {{0}}, shape.width);
+      writer.reads("bias", norm.inputs[2], {{0}}, shape.width);
+      if (has_second)
+        writer.output("second", norm.outputs[1], by_rows(norm.inputs[0]), shape.width);
+      writer.line("normalize<{}, {}, {}, {}, {}, {}>({}, {}, x, weight, bias, out{});", shape.team,
+                  shape.threads(), shape.items, shape.rows, norm.get(attr::kCentered),
+                  norm.inputs[1].is_constant() && norm.inputs[2].is_constant(), sizes,
+                  double_literal(norm.get(attr::kEpsilon)), has_second ? ", second" : "");
+    });
+  }
 }
 
 void offer_recurrent(const Offers& offers) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
+#include <thread>
 
 #include "base/log.h"
 #include "compiler/error.h"
@@ -16,6 +17,8 @@ constexpr int kBlocksPerMultiprocessor = 8;
 constexpr size_t kReadWordBytes = 16;
 constexpr size_t kFillerInL2s = 2;
 constexpr std::chrono::seconds kPatience{5};
+constexpr std::chrono::microseconds kLongestSpin{500};
+constexpr std::chrono::microseconds kPollInterval{100};
 
 constexpr ingot_allocator kHostAllocator = {
     [](void* /*user*/, size_t bytes, size_t alignment) {
@@ -109,9 +112,12 @@ void Bench::evict_l2() {
 }
 
 void Bench::finish(const std::string& what) const {
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  const auto start = std::chrono::steady_clock::now();
   while (driver().query_stream(stream()) == CUDA_ERROR_NOT_READY) {
-    if (std::chrono::steady_clock::now() < deadline) continue;
+    const auto waited = std::chrono::steady_clock::now() - start;
+    // Another process may have the GPU, and the compiler's threads can use this core meanwhile.
+    if (waited > kLongestSpin) std::this_thread::sleep_for(kPollInterval);
+    if (waited < kPatience) continue;
     log(INGOT_LOG_WARNING, "the GPU has not finished %s after %d seconds", what.c_str(),
         static_cast<int>(kPatience.count()));
     break;

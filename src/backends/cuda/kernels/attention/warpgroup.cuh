@@ -11,6 +11,7 @@
 
 #include "attention/softmax.cuh"
 #include "attention/warpgroup_feed.cuh"
+#include "attention/warpgroup_store.cuh"
 
 INGOT_DEVICE void send_to_block(int rank, unsigned address, Barrier done, float4 values) {
   asm volatile(
@@ -128,13 +129,16 @@ struct GroupTile {
     }
   }
 
-  // As above, for 8-bit results: another swap leaves each thread eight columns.
+  // As above, for 8-bit results: another swap leaves each thread eight columns out of every 32.
+  // `store` is given the number of those 32.
   template <typename Store>
   INGOT_DEVICE void store_eights_with(Store store) const {
     const bool is_second = (threadIdx.x & 2) != 0;
     Pairs<typename Config::Element, 4> before;
-    store_with([&](int half, int column, Pairs<typename Config::Element, 4> four) {
-      if (column % 32 < 16) {
+    int fours = 0;
+    store_with([&](int half, int /*column*/, Pairs<typename Config::Element, 4> four) {
+      const int number = fours / 2 % (2 * Config::kValuePanels);
+      if (fours++ % 2 == 0) {
         before = four;
         return;
       }
@@ -145,7 +149,7 @@ struct GroupTile {
         eight.words[i] = is_second ? received : before.words[i];
         eight.words[2 + i] = is_second ? four.words[i] : received;
       }
-      store(half, column - (is_second ? 4 : 16), eight);
+      store(half, number, eight);
     });
   }
 
@@ -225,26 +229,14 @@ INGOT_DEVICE void compute(const AttentionSizes& sizes, float scale, AttentionMem
     }
     if (threadIdx.x % 32 == 0) memory.slot_free()[slot.index].arrive();
     tile.start_adding(stage.index);
+    const int rank = blockIdx.x % Config::kSplits;
+    const Choose<Y::kWidth == 8, EpilogueWriter<Config, Y>, PlainWriter<Config, Y>> writer = {
+        sizes, y, job, query + 8 * rank};
     tile.finish_adding(stage.index);
     slot.advance();
     stage.advance();
-    const int rank = blockIdx.x % Config::kSplits;
     if constexpr (Config::kSplits > 1) tile.merge_with_partner(rank);
-    const auto store = [&](int half, int column, auto values) {
-      const Index row = query + 8 * (half + rank);
-      if (row >= sizes.queries || column >= sizes.value_depth) return;
-      if constexpr (Y::kWidth == 8) {
-        y.fetch_and_store(values, job.batch, job.head, row, column);
-      } else {
-        *reinterpret_cast<decltype(values)*>(
-            y.target.address(0, job.batch, job.head, row, column)) = values;
-      }
-    };
-    if constexpr (Y::kWidth == 8) {
-      tile.store_eights_with(store);
-    } else {
-      tile.store_with(store);
-    }
+    writer.write(tile);
   });
   if (group == 0) turns.take();
 }

@@ -168,8 +168,10 @@ class TileWriter {
     return rows_[r] < 0 ? 0 : count(strip);
   }
 
+  // Past the end, loading the first column is quicker than making zeros.
   __device__ void load_columns(int strip) {
-    column_inputs_[strip % kColumnsAhead] = epilogue_.load_columns(column(strip), count(strip));
+    column_inputs_[strip % kColumnsAhead] =
+        epilogue_.load_columns(count(strip) > 0 ? column(strip) : 0, max(count(strip), 1));
   }
 
   __device__ void load_elements(int strip) {

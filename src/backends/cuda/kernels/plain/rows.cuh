@@ -91,37 +91,67 @@ struct Affine {
   Bias bias;
 };
 
-// `others` get the result too, without `out`'s epilogue.
-template <int kTeam, int kThreads, int kItems, bool kCentered, bool kHasConstants, typename X,
-          typename Weight, typename Bias, typename Out, typename... Others>
+template <typename T>
+struct Moments {
+  T mean;
+  T scale;
+};
+
+template <bool kCentered, typename T, typename Share, typename Row>
+INGOT_DEVICE Moments<T> moments_of(const Share& share, const Row& values_of, T epsilon) {
+  const T each = T{1} / share.length;
+  T mean = 0;
+  if constexpr (kCentered) {
+    mean = share.template reduce<Sum<T>>(values_of, [](T value) { return value; }) * each;
+  }
+  const T squares = share.template reduce<Sum<T>>(
+      values_of, [&](T value) { return (value - mean) * (value - mean); });
+  return {mean, rsqrt(squares * each + epsilon)};
+}
+
+// A team takes kRows rows. With several, the epilogue's operands must be the same for all rows, and
+// are loaded once. `others` get the result too, without `out`'s epilogue.
+template <int kTeam, int kThreads, int kItems, int kRows, bool kCentered, bool kHasConstants,
+          typename X, typename Weight, typename Bias, typename Out, typename... Others>
 INGOT_DEVICE void normalize(Index rows, Index length, typename X::Value epsilon, X x, Weight weight,
                             Bias bias, Out out, Others... others) {
   using T = typename X::Value;
   using Stored = Affine<typename Weight::Stored, typename Bias::Stored>;
-  const RowShare<kTeam, kThreads, kItems, X::kWidth> share(rows, length);
+  const RowShare<kTeam, kThreads, kItems, X::kWidth> share((rows + kRows - 1) / kRows, length);
+  const Index first = share.row * kRows;
   const auto affine_of = start_with<kHasConstants>([&] {
     return share.hold([=](Index column) { return Stored{weight.load(column), bias.load(column)}; });
   });
-  const auto values_of = share.hold([&](Index column) { return x.load(share.row, column); });
-  const auto operands_of = share.hold([&](Index column) { return out.fetch(share.row, column); });
-  T mean = 0;
-  if constexpr (kCentered) {
-    mean =
-        share.template reduce<Sum<T>>(values_of, [](T value) { return value; }) * (T{1} / length);
+  const auto values_of = share.hold([&](Index column) {
+    Array<typename X::Stored, kRows> values;
+#pragma unroll
+    for (int r = 0; r < kRows; ++r) {
+      values.at[r] = x.load(r == 0 ? first : at_most(first + r, rows - 1), column);
+    }
+    return values;
+  });
+  const auto operands_of = share.hold([&](Index column) { return out.fetch(first, column); });
+  Moments<T> moments[kRows];
+#pragma unroll
+  for (int r = 0; r < kRows; ++r) {
+    const auto row_of = [&](Index item) { return values_of(item).at[r]; };
+    moments[r] = moments_of<kCentered>(share, row_of, epsilon);
   }
-  const T squares = share.template reduce<Sum<T>>(
-      values_of, [&](T value) { return (value - mean) * (value - mean); });
-  const T scale = rsqrt(squares * (T{1} / length) + epsilon);
   if (share.is_spare) return;
   share.for_each_item([&](Index item) {
     const auto values = values_of(item);
     const Stored affine = affine_of(item);
-    T results[X::kWidth];
 #pragma unroll
-    for (int lane = 0; lane < X::kWidth; ++lane) {
-      results[lane] = (values[lane] - mean) * scale * affine.weight[lane] + affine.bias[lane];
+    for (int r = 0; r < kRows; ++r) {
+      if (r > 0 && first + r >= rows) break;
+      T results[X::kWidth];
+#pragma unroll
+      for (int lane = 0; lane < X::kWidth; ++lane) {
+        const T normalized = (values.at[r][lane] - moments[r].mean) * moments[r].scale;
+        results[lane] = normalized * affine.weight[lane] + affine.bias[lane];
+      }
+      (others.fetch_and_store(results, first + r, share.column_of(item)), ...);
+      out.store(results, operands_of(item), first + r, share.column_of(item));
     }
-    (others.fetch_and_store(results, share.row, share.column_of(item)), ...);
-    out.store(results, operands_of(item), share.row, share.column_of(item));
   });
 }
