@@ -30,8 +30,12 @@ class TacticLog {
   bool is_replaying_ = false;
 };
 
-namespace cuda {
 // As in backend.h. `log`, which may be null, outlives the back end.
+namespace cpu {
+std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target,
+                                      TacticLog* log);
+}  // namespace cpu
+namespace cuda {
 std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target,
                                       TacticLog* log);
 }  // namespace cuda

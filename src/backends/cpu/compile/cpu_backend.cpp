@@ -3,8 +3,10 @@
 
 #include "backends/cpu/compile/decode.h"
 #include "backends/cpu/compile/fast.h"
+#include "backends/cpu/compile/fast_steps.h"
 #include "backends/cpu/compile/integer.h"
 #include "backends/cpu/compile/steps.h"
+#include "backends/cpu/compile/tuner.h"
 #include "backends/cpu/run/kernel.h"
 #include "compiler/error.h"
 #include "compiler/ir/builder.h"
@@ -69,7 +71,7 @@ std::vector<Step> with_separate_epilogue(const Operation& operation) {
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(const CompileOptions& options) : options_(options) {}
+  CpuBackend(const CompileOptions& options, bool is_for_this_host, TacticLog* log) : options_(options), tuner_(options, is_for_this_host, log) {}
 
   CompiledEngine new_engine() override {
     return {.device = INGOT_CPU, .target = kTarget, .version = kEngineVersion};
@@ -100,12 +102,14 @@ class CpuBackend final : public Backend {
   std::vector<std::vector<Step>> select(std::span<const Operation> operations) override {
     std::vector<std::vector<Step>> steps;
     steps.reserve(operations.size());
+    tuner_.survey(operations);
     for (const Operation& operation : operations) steps.push_back(select_one(operation));
     return steps;
   }
 
  private:
-  std::vector<Step> select_one(const Operation& operation) const {
+  std::vector<Step> select_one(const Operation& operation) {
+    if (const auto square = tuner_.choose_square(operation)) return fast::select_conv(operation, square);
     if (std::vector<Step> steps = integer::select(operation); !steps.empty()) return steps;
     if (std::vector<Step> steps = decode::select(operation, options_); !steps.empty()) return steps;
     if (std::vector<Step> steps = fast::select(operation, options_); !steps.empty()) return steps;
@@ -116,13 +120,19 @@ class CpuBackend final : public Backend {
   }
 
   const CompileOptions& options_;
+  Tuner tuner_;
 };
 
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target) {
+  return make_backend(options, target, nullptr);
+}
+
+std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target, TacticLog* log) {
+  const bool is_for_this_host = target.empty() || target == kTarget;
   for (const char* known : {"", kTarget, "x86-64", "arm64"}) {
-    if (target == known) return std::make_unique<CpuBackend>(options);
+    if (target == known) return std::make_unique<CpuBackend>(options, is_for_this_host, log);
   }
   raise(INGOT_INVALID_ARGUMENT, "a CPU target should be cpu, x86-64 or arm64, but is '{}'", target);
 }

@@ -6,6 +6,7 @@
 #include "backends/cpu/compile/fast_steps.h"
 #include "backends/cpu/compile/steps.h"
 #include "backends/cpu/run/fast/depthwise.h"
+#include "compiler/ir/builder.h"
 
 namespace ingot::cpu::fast {
 namespace {
@@ -54,7 +55,7 @@ class ConvSelector {
         pads_(for_three_axes(operation.get(attr::kPadBefore), 0)),
         groups_(operation.get(attr::kGroups)) {}
 
-  std::vector<Step> select() && {
+  std::vector<Step> select(std::optional<int> chosen_square) && {
     flatten_weight();
     const bool is_readable = image_.dtype == DType::kFloat32 || has_pairs() || is_depthwise();
     if (!is_readable || has_few_channels(image_.size(kChannelAxis), groups_)) stage_image();
@@ -66,7 +67,7 @@ class ConvSelector {
       step_.kernel = "depthwise";
     }
     step_.label = step_.kernel;
-    if (const int square = winograd_square(); square > 0) {
+    if (const int square = chosen_square.value_or(cheapest_square()); square > 0) {
       step_.kernel = "winograd";
       step_.label = fmt::format("winograd {0}x{0}", square);
       step_.attributes.set(kSquare, square);
@@ -77,6 +78,14 @@ class ConvSelector {
     step_.outputs = {result_};
     list_.add_with_epilogue(std::move(step_), 2, is_half(weight_.dtype));
     return std::move(list_.steps);
+  }
+
+  std::vector<int> possible_squares() const {
+    std::vector<int> squares = {0};
+    for (const WinogradForm& form : kWinogradForms) {
+      if (suits(form)) squares.push_back(form.side);
+    }
+    return squares;
   }
 
  private:
@@ -162,14 +171,14 @@ class ConvSelector {
                            weight_.size(0).value() / groups_);
   }
 
-  // The side of the quickest square, or zero if the direct sum is quicker.
-  int winograd_square() const {
-    if (step_.kernel != "conv" || !has_fixed_weight() || weight_.dtype != DType::kFloat32 ||
-        groups_ != 1 || !is_planar() || taps_ != Ints{1, 3, 3} || strides_[1] != strides_[2] ||
-        !all_are(dilations_, 1)) {
-      return 0;
-    }
+  bool suits(const WinogradForm& form) const {
+    return has_fixed_weight() && weight_.dtype == DType::kFloat32 && groups_ == 1 && is_planar() &&
+           taps_ == Ints{1, 3, 3} && strides_[1] == form.stride && strides_[2] == form.stride &&
+           all_are(dilations_, 1);
+  }
 
+  // The side of the square that should be quickest, or zero for the direct sum.
+  int cheapest_square() const {
     const Ints shape = hints(result_.shape);
     const auto channels = static_cast<double>(image_.size(kChannelAxis).hint());
     const auto outputs = static_cast<double>(shape[kChannelAxis]);
@@ -180,7 +189,7 @@ class ConvSelector {
     int best = 0;
     double least = kRequiredGain * 9 * channels * outputs * (count_squares(1) + kWeightCost);
     for (const WinogradForm& form : kWinogradForms) {
-      if (form.stride != strides_[1]) continue;
+      if (!suits(form)) continue;
       const double cost = form.points * count_squares(form.side) *
                               (channels * outputs + kTransformCost * (channels + outputs)) +
                           form.weights * channels * outputs * kWeightCost;
@@ -228,8 +237,16 @@ LayoutRules conv_layout_rules(const Node& node) {
           .outputs = {{order, Packing::kRows}}};
 }
 
-std::vector<Step> select_conv(const Operation& operation) {
-  return ConvSelector(operation).select();
+std::vector<Step> select_conv(const Operation& operation, std::optional<int> square) {
+  return ConvSelector(operation).select(square);
+}
+
+std::vector<int> possible_squares(const Operation& operation) {
+  if (operation.op != Op::kConv || operation.inputs[1].dtype != DType::kFloat32) return {};
+  const TensorRef& weight = operation.inputs[1];
+  if (!is_static(weight.shape) || !weight.is_dense(identity_order(weight.rank()))) return {};
+  if (element_count(operation.outputs[0].shape).hint() == 0) return {};
+  return ConvSelector(operation).possible_squares();
 }
 
 }  // namespace ingot::cpu::fast

@@ -33,7 +33,10 @@ std::optional<TensorRef> as_matrix(const TensorRef& tensor);
 // kernels take the left one as it is.
 bool has_pair_rows(const TensorRef& tensor);
 
-std::vector<Step> select_conv(const Operation& operation);
+// `square` is one of `possible_squares`. Without it, a cost model chooses.
+std::vector<Step> select_conv(const Operation& operation, std::optional<int> square = {});
+// Zero for the direct sum, and then the sides of Winograd's squares. Empty for other operations.
+std::vector<int> possible_squares(const Operation& operation);
 LayoutRules conv_layout_rules(const Node& node);
 // [N, C, spatial...] as [N, D, H, W, C].
 TensorRef as_image(const TensorRef& tensor);

@@ -135,31 +135,32 @@ struct FourOutputsStrideTwo {
   }
 };
 
-// Applies `transform` down each column of a square, whose elements `read(row, column)` gives.
-template <int kFrom, int kTo, typename Read, typename Transform>
-HWY_INLINE void transform_columns(const Read& read, const Transform& transform,
-                                  Floats (&rows)[kTo][kFrom]) {
-  INGOT_UNROLL
+using Transform = void (*)(const Floats* from, Floats* to);
+
+// Applies a transform down each column of a square, whose elements `read(row, column)` gives.
+// Unrolled, this would keep an address for each of them in memory.
+template <Transform kTransform, int kFrom, int kTo, typename Read>
+HWY_INLINE void transform_columns(const Read& read, Floats (&rows)[kTo][kFrom]) {
+#pragma GCC unroll 1
   for (int column = 0; column < kFrom; ++column) {
     Floats from[kFrom];
     Floats to[kTo];
     INGOT_UNROLL
     for (int row = 0; row < kFrom; ++row) from[row] = read(row, column);
-    transform(from, to);
+    kTransform(from, to);
     INGOT_UNROLL
     for (int row = 0; row < kTo; ++row) rows[row][column] = to[row];
   }
 }
 
-// Applies `transform` down the columns and then along the rows, and stores the points.
-template <int kFrom, int kTo, typename Read, typename Transform>
-HWY_INLINE void transform_to_points(const Read& read, const Transform& transform, float* point,
-                                    int64_t pitch) {
+// Applies a transform down the columns and then along the rows, and stores the points.
+template <Transform kTransform, int kFrom, int kTo, typename Read>
+HWY_INLINE void transform_to_points(const Read& read, float* point, int64_t pitch) {
   Floats rows[kTo][kFrom];
-  transform_columns(read, transform, rows);
+  transform_columns<kTransform>(read, rows);
   for (int row = 0; row < kTo; ++row) {
     Floats to[kTo];
-    transform(rows[row], to);
+    kTransform(rows[row], to);
     INGOT_UNROLL
     for (int column = 0; column < kTo; ++column, point += pitch) store(to[column], point);
   }
@@ -168,9 +169,9 @@ HWY_INLINE void transform_to_points(const Read& read, const Transform& transform
 template <typename Form>
 HWY_FLATTEN void transform_weights(const float* taps, int64_t count, const Points& points) {
   for (int64_t index = 0; index < count; index += kLanes) {
-    transform_to_points<3, Form::kWeights>(
+    transform_to_points<Form::weights, 3, Form::kWeights>(
         [&](int row, int column) { return load(taps + (row * 3 + column) * count + index); },
-        Form::weights, points.data + index, points.pitch);
+        points.data + index, points.pitch);
   }
 }
 
@@ -179,11 +180,11 @@ HWY_FLATTEN void transform_input(const float* const* pixels, int64_t channels,
                                  const Points& points) {
   constexpr int kSide = Form::kPoints;
   const auto transform = [&](int64_t channel, int64_t count) {
-    transform_to_points<kSide, kSide>(
+    transform_to_points<Form::input, kSide, kSide>(
         [&](int row, int column) {
           return load_up_to(pixels[row * kSide + column] + channel, count);
         },
-        Form::input, points.data + channel, points.pitch);
+        points.data + channel, points.pitch);
   };
   int64_t channel = 0;
   for (; channel + kLanes <= channels; channel += kLanes) transform(channel, kLanes);
@@ -195,11 +196,11 @@ HWY_INLINE bool transform_output_vector(const Points& points, int64_t channel, i
                                         const OutputSquare& square) {
   constexpr int kSide = Form::kPoints;
   Floats rows[Form::kOutputs][kSide];
-  transform_columns(
+  transform_columns<Form::output>(
       [&](int row, int column) {
         return load(points.data + (row * kSide + column) * points.pitch + channel);
       },
-      Form::output, rows);
+      rows);
 
   // With a stride of one, every point has a part in the first row or in the last.
   constexpr int kRowStep = Form::kWeights == kSide ? Form::kOutputs - 1 : 1;

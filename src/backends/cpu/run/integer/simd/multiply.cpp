@@ -11,8 +11,14 @@ constexpr ByteMultiplier kMultiplierOf = {integer_multiplier<Words>()};
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
 
-// A run's weights take a register each.
-constexpr int kShortVectors = kLanes == 16 ? 2 : 1;
+// A broadcast takes a turn in the same units as a product, so each serves two vectors. With sixteen
+// registers, a run's weights then leave none for the sums.
+constexpr int kShortVectors = 2;
+
+HWY_INLINE void pin_beside_weights(Ints32& sum) {
+  if constexpr (kLanes == 16) return pin(sum);
+  asm volatile("" : "+m"(sum.raw));
+}
 
 template <int kLength>
 struct ShortRuns {
@@ -25,7 +31,7 @@ struct ShortRuns {
     INGOT_UNROLL
     for (int word = 1; word < kWords; ++word) run += multiply_bytes(left[word], right[word]);
     sum += multiply_halves(hn::BitCast(kInts32, run), hn::Set(kInts32, 0x10001));
-    pin(sum);
+    kLength == 1 ? pin(sum) : pin_beside_weights(sum);
   }
 };
 
@@ -42,7 +48,7 @@ struct AnyBytes {
                            hn::BitCast(kInts32, hn::ShiftRight<8>(hn::ShiftLeft<8>(b))));
     sum += multiply_halves(hn::BitCast(kInts32, hn::ShiftRight<8>(a)),
                            hn::BitCast(kInts32, hn::ShiftRight<8>(b)));
-    pin(sum);
+    pin_beside_weights(sum);
   }
 };
 
