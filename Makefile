@@ -127,7 +127,8 @@ format: setup setup-lint ## Format all the code
 	ruff format
 
 bench: install setup-test ## Time Ingot beside its peers; BENCH_FLAGS="--device cuda" for the GPU
-	$(PYTHON) benchmarks/run.py $(BENCH_FLAGS)
+	$(if $(findstring cuda,$(BENCH_FLAGS)),,@$(SETUP) peers)
+	PYTHONPATH=.tools/peers $(PYTHON) benchmarks/run.py $(BENCH_FLAGS)
 
 build: setup setup-test ## Build the libraries, the program and the C++ tests in build/
 	@test -f build/build.ninja || cmake -S . -B build -G Ninja -DINGOT_TESTS=ON \

@@ -128,6 +128,15 @@ install_nemo() {
   cp "$requirements" "$folder/requirements.txt"
 }
 
+install_peers() {
+  local requirements=$root/scripts/requirements-peers.txt folder=$tools/peers
+  cmp -s "$requirements" "$folder/requirements.txt" && return
+  echo "Installing OpenVINO and ExecuTorch into $folder"
+  install_quickly --no-deps --upgrade --target "$folder" -r "$requirements" ||
+    { echo "They could not be installed, so the benchmark leaves them out."; return; }
+  cp "$requirements" "$folder/requirements.txt"
+}
+
 # Only the server's program is wanted from this package, whose Python part needs an older NumPy.
 install_triton_server() {
   [[ -x $environment/triton/pytriton/tritonserver/bin/tritonserver ]] && return
@@ -151,6 +160,7 @@ install_system_packages "$@"
 [[ $groups != *" test "* && $groups != *" lint "* ]] || install_python_packages requirements.txt ""
 [[ $groups != *" test "* && $groups != *" audio "* ]] || install_python_packages requirements-audio.txt ""
 [[ $groups != *" nemo "* ]] || install_nemo
+[[ $groups != *" peers "* ]] || install_peers
 if [[ $groups == *" serving "* ]]; then
   install_python_packages requirements-serving.txt ""
   install_triton_server

@@ -73,7 +73,7 @@ TEST(Pool, CountsOnlyTapsInsideTheImage) {
 
 TEST(PlainConv, TakesGroupsAndAnyLayout) {
   for (const Windowing& w : windowings()) {
-    for (const DType dtype : {DType::kInt8, DType::kInt64, DType::kFloat64}) {
+    for (const DType dtype : {DType::kUInt8, DType::kInt64, DType::kFloat64}) {
       Ints weight_shape = w.window;
       weight_shape.insert(weight_shape.begin(), 4);
       weight_shape.push_back(3);
