@@ -114,6 +114,20 @@ test-nemo: install setup-test ## Run the tests that need NeMo, in an environment
 	@$(SETUP) nemo speech
 	$(NEMO_PYTHON) -m pytest -q -rs tests/python/test_sortformer.py tests/python/test_voxtral_realtime.py
 
+test-threads: build ## Run sessions side by side under ThreadSanitizer
+	cmake -S . -B build-tsan -G Ninja -DINGOT_SANITIZE=thread -DINGOT_PRECOMPILE=ON -DINGOT_CUDA=OFF \
+		-DINGOT_COMPILER=OFF -DINGOT_RUNNERS=OFF -DINGOT_STATIC=OFF -DINGOT_ONLY_ISA=avx2
+	cmake --build build-tsan --target ingot_runtime
+	INGOT_TSAN_LIBRARY="$(abspath build-tsan)/lib/libingot_runtime.so" \
+		$(PYTEST) tests/python/test_native_stress.py -k threads
+
+fuzz: install setup-test ## Fuzz each parser for ten minutes, under ASan and UBSan
+	@$(SETUP) fuzz
+	$(PYTHON) tests/fuzz/fuzz.py
+
+soak: install test-threads fuzz ## Those two, and 100,000 calls and 1,000 loads that must not grow memory
+	$(PYTEST) --full tests/python/test_under_load.py tests/python/test_gpu_production.py
+
 lint: build setup-lint ## Run clang-format, ruff, mypy, and clang-tidy on what has changed
 	@echo clang-format --dry-run --Werror ...
 	@clang-format --dry-run --Werror $(NATIVE_SOURCES)

@@ -10,6 +10,8 @@ if(INGOT_LIBFUZZER)
   list(FILTER seldom_run EXCLUDE REGEX "program_json")
   set_source_files_properties(${seldom_run} TARGET_DIRECTORY ingot_frontend
     PROPERTIES COMPILE_OPTIONS -O0)
+  # The vector loops parse nothing, and are quick only with ASan alone.
+  target_compile_options(ingot_cpu_avx2 PRIVATE -fno-sanitize=fuzzer-no-link,undefined)
 else()
   target_sources(fuzz_support PRIVATE replay.cpp)
 endif()
@@ -51,7 +53,7 @@ ingot_fuzz_target(tokenizer
   SOURCES tasks/text/tokenizer.cpp ${tokenizer_parts} tasks/common/json.cpp)
 target_link_libraries(fuzz_tokenizer PRIVATE ingot_pcre2 ingot_utf8proc)
 ingot_fuzz_target(media
-  SOURCES tasks/audio/byte_stream.cpp tasks/audio/pcm.cpp tasks/audio/reader.cpp
+  SOURCES tasks/audio/byte_stream.cpp tasks/audio/converter.cpp tasks/audio/pcm.cpp tasks/audio/reader.cpp
           tasks/audio/sndfile.cpp tasks/vision/image.cpp tasks/vision/image_file.cpp)
 ingot_fuzz_target(file COMPONENTS format core cpu_run cpu_avx2 ir
   SOURCES compiler/plan/graph_reader.cpp runtime/lean/no_rebuild.cpp)

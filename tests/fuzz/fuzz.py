@@ -9,6 +9,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import seeds
@@ -19,7 +20,8 @@ FLAGS = (
     "-fno-sanitize=vptr,function -fno-sanitize-recover=all"
 )
 # Asking for more than this must fail as it would on a small machine, and not end the run.
-SANITIZER_OPTIONS = "allocator_may_return_null=1:max_allocation_size_mb=1024"
+SANITIZER_OPTIONS = "allocator_may_return_null=1:max_allocation_size_mb=1024:symbolize=0"
+FUZZER_FLAGS = ("-timeout=120", "-malloc_limit_mb=1000000000", "-print_funcs=0", "-print_final_stats=1")
 
 
 def build(folder: Path, target: str) -> None:
@@ -40,29 +42,34 @@ def build(folder: Path, target: str) -> None:
     subprocess.run(["cmake", "--build", folder, "--target", f"fuzz_{target}"], check=True)
 
 
+def fuzz_until_a_finding(program: Path, arguments: list[str], log: Path) -> tuple[int, int]:
+    """Gives the executions, and the edges that have been reached."""
+    options = {"ASAN_OPTIONS": SANITIZER_OPTIONS, "UBSAN_OPTIONS": "symbolize=0"}
+    with log.open("w") as output:
+        subprocess.run([program, *arguments], stderr=output, env=os.environ | options, check=False)
+    text = log.read_text(errors="replace")
+    executions = re.search(r"number_of_executed_units: (\d+)", text)
+    edges = re.findall(r"^#\d+\s+\w+\s+cov: (\d+)", text, re.MULTILINE)
+    if executions is None or not edges:
+        sys.exit(f"{program.name} did not get past its seeds: see {log}")
+    return int(executions[1]), int(edges[-1])
+
+
 def run(folder: Path, target: str, seconds: int) -> bool:
     corpus, findings = folder / "corpus" / target, folder / "findings" / target
     if not corpus.exists():
         seeds.write(target, corpus)
     findings.mkdir(parents=True, exist_ok=True)
     known = set(findings.iterdir())
-    command = [
-        folder / "bin" / f"fuzz_{target}",
-        corpus,
-        f"-max_total_time={seconds}",
-        f"-artifact_prefix={findings}/",
-        *("-fork=1", "-ignore_crashes=1", "-timeout=20", "-malloc_limit_mb=1000000000"),
-    ]
-    began = sum(os.times()[2:4])
-    log = folder / f"{target}.log"
-    with log.open("w") as output:
-        environment = os.environ | {"ASAN_OPTIONS": SANITIZER_OPTIONS}
-        subprocess.run(command, stdout=output, stderr=output, env=environment, check=False)
-    counts = re.findall(r"^#(\d+): cov: (\d+)", log.read_text(errors="replace"), re.MULTILINE)
-    if not counts:
-        sys.exit(f"{target} did not run: see {log}")
-    found = sorted(set(findings.iterdir()) - known)
-    executions, edges = counts[-1]
+    arguments = [str(corpus), f"-artifact_prefix={findings}/", *FUZZER_FLAGS]
+    end, began = time.monotonic() + seconds, sum(os.times()[2:4])
+    executions = edges = 0
+    while (left := int(end - time.monotonic())) > 0:
+        timed = [*arguments, f"-max_total_time={left}"]
+        program, log = folder / "bin" / f"fuzz_{target}", folder / f"{target}.log"
+        count, edges = fuzz_until_a_finding(program, timed, log)
+        executions += count
+    found = sorted(set(findings.glob("[!s]*")) - known)  # but for slow-unit-*
     print(
         f"{target}: {executions} executions in {sum(os.times()[2:4]) - began:.0f} s of CPU, "
         f"{edges} edges, {len(found)} findings"

@@ -33,7 +33,7 @@ def _convolutions() -> nn.Module:
     )
 
 
-def _bottleneck() -> nn.Module:
+def bottleneck() -> nn.Module:
     return nn.Sequential(
         nn.Conv2d(8, 32, 1),
         nn.ReLU6(),
@@ -43,7 +43,7 @@ def _bottleneck() -> nn.Module:
     )
 
 
-def _attention(m: Any, x: torch.Tensor) -> Any:
+def attend(m: Any, x: torch.Tensor) -> Any:
     q, k, v = m.qkv(m.norm(x)).unflatten(-1, (3, 2, 8)).permute(2, 0, 3, 1, 4)
     return F.gelu(F.scaled_dot_product_attention(q, k, v, is_causal=True)).softmax(-1)
 
@@ -78,11 +78,11 @@ def _images(_: Any, x: torch.Tensor) -> Any:
 def programs() -> dict[str, torch.export.ExportedProgram]:
     torch.manual_seed(0)
     size = Dim("size", min=2, max=16)
-    attention = Function(_attention, qkv=nn.Linear(16, 48), norm=nn.LayerNorm(16))
+    attention = Function(attend, qkv=nn.Linear(16, 48), norm=nn.LayerNorm(16))
     recurrent = Function(lambda m, x: m.lstm(x)[0], lstm=nn.LSTM(4, 4))
     cases = {
         "convolutions": (_convolutions(), torch.randn(2, 3, 12, 12), {0: size}),
-        "bottleneck": (_bottleneck(), torch.randn(1, 8, 12, 12), None),
+        "bottleneck": (bottleneck(), torch.randn(1, 8, 12, 12), None),
         "winograd": (nn.Sequential(nn.Conv2d(32, 32, 3)), torch.randn(1, 32, 18, 18), None),
         "attention": (attention, torch.randn(1, 5, 16), {1: size}),
         "indexing": (Function(_indexing, table=nn.Embedding(9, 4)), torch.zeros(2, 3).long(), None),

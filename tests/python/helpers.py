@@ -26,6 +26,14 @@ def run_program(*words, status=0, **options):
     return finished
 
 
+def compile_c(source, folder, *flags, library=None):
+    """Builds a C program against Ingot's library. A -I among `flags` comes before today's headers."""
+    library, program = Path(library or _native.library().path), folder / source.stem
+    flags += (f"-I{Path(__file__).parents[2] / 'include'}", f"-Wl,-rpath,{library.parent}")
+    subprocess.run(["cc", "-std=c99", "-Wall", source, *flags, library, "-o", program], check=True)
+    return program
+
+
 class Fn(nn.Module):
     """A function as a module."""
 

@@ -31,6 +31,7 @@ def cluster():
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # so, loopback only
         patch.setenv("RAY_enable_worker_prestart", "0")
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # a dozen processes import Ray
         patch.setenv("PYTHONPATH", str(EXAMPLES), prepend=os.pathsep)
         patch.syspath_prepend(EXAMPLES)
         import ray

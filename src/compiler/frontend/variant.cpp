@@ -54,7 +54,7 @@ class VariantConverter {
   Size input_size(const SourceSize& recorded, const std::string& input) {
     const auto size = state_.symbols.find(recorded);
     if (!size)
-      refuse("input '{}' has a size that Ingot cannot check: {}", input, recorded.expression);
+      refuse("input '{}' has a size that Ingot cannot check: {:.200}", input, recorded.expression);
     return *size;
   }
 
