@@ -31,6 +31,7 @@ is_there() {
     module) python3 -c "import $2" ;;
     python-header) [[ -f $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/$2 ]] ;;
     arm-library) [[ $(arm-none-eabi-g++ -print-file-name="$2") == /* ]] ;;
+    clang-library) compgen -G "$(clang++ -print-resource-dir)/lib/*/$2*.a" ;;
   esac >/dev/null 2>&1 </dev/null
 }
 

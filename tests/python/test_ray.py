@@ -21,6 +21,18 @@ pytestmark = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="nee
 EXAMPLES = Path(__file__).parents[2] / "examples/serving"
 
 
+def start_ray(ray, folder, attempts=3):
+    """Ray gives its processes a fixed time to start, which a busy machine can miss."""
+    sizes = {"num_cpus": 3, "num_gpus": 0, "object_store_memory": 100 << 20}
+    try:
+        ray.init("local", include_dashboard=False, log_to_driver=False, _temp_dir=folder, **sizes)
+    except Exception as failure:
+        if attempts == 1 or "timed out during startup" not in str(failure):
+            raise
+        ray.shutdown()
+        start_ray(ray, folder, attempts - 1)
+
+
 @pytest.fixture(scope="module")
 def cluster():
     # Not under tmp_path, which is too long for the names of Ray's sockets.
@@ -36,8 +48,7 @@ def cluster():
         patch.syspath_prepend(EXAMPLES)
         import ray
 
-        sizes = {"num_cpus": 3, "num_gpus": 0, "object_store_memory": 100 << 20}
-        ray.init("local", include_dashboard=False, log_to_driver=False, _temp_dir=home, **sizes)
+        start_ray(ray, home)
         try:
             yield
         finally:
