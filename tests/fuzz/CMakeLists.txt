@@ -54,6 +54,7 @@ ingot_fuzz_target(tokenizer
 target_link_libraries(fuzz_tokenizer PRIVATE ingot_pcre2 ingot_utf8proc)
 ingot_fuzz_target(media
   SOURCES tasks/audio/byte_stream.cpp tasks/audio/converter.cpp tasks/audio/pcm.cpp tasks/audio/reader.cpp
-          tasks/audio/sndfile.cpp tasks/vision/image.cpp tasks/vision/image_file.cpp)
+          tasks/audio/sndfile.cpp tasks/vision/image.cpp tasks/vision/image_file.cpp
+          tasks/vision/jpeg.cpp)
 ingot_fuzz_target(file COMPONENTS format core cpu_run cpu_avx2 ir
   SOURCES compiler/plan/graph_reader.cpp runtime/lean/no_rebuild.cpp)

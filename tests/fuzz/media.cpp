@@ -1,4 +1,4 @@
-// A WAV file, and an image's EXIF data. The pixels are a library's to decode, so they stay sound.
+// A WAV file, a JPEG, or else the EXIF data of a PNG, whose pixels are a library's to decode.
 #include <string>
 #include <vector>
 
@@ -29,6 +29,22 @@ void read_wav(std::string_view file) {
   }
 }
 
+// A sound header may ask for gigabytes of pixels, which take seconds to fill.
+bool may_be_huge(std::string_view jpeg) {
+  for (size_t at = 0; at + 8 < jpeg.size(); ++at) {
+    const bool is_frame = jpeg[at] == '\xff' && (jpeg[at + 1] & 0xfc) == 0xc0;
+    if (is_frame && (jpeg[at + 5] != 0 || jpeg[at + 7] != 0)) return true;
+  }
+  return false;
+}
+
+void read_jpeg(std::string_view file) {
+  try {
+    if (!may_be_huge(file)) tasks::read_image(file);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer
+  }
+}
+
 void read_exif(std::string_view exif) {
   std::string file(kPngStart);
   for (const int shift : {24, 16, 8, 0}) file += static_cast<char>(exif.size() >> shift);
@@ -42,6 +58,8 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view file = fuzz::as_text(data, size);
   if (file.starts_with("RIFF") && file.substr(0, 12).ends_with("WAVE")) {
     read_wav(file);
+  } else if (file.starts_with("\xff\xd8")) {
+    read_jpeg(file);
   } else {
     read_exif(file);
   }

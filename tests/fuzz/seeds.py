@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 HERE = Path(__file__).parent
 
@@ -132,6 +133,12 @@ def _media() -> Iterator[bytes]:
         with wave.open(file := io.BytesIO(), "wb") as writer:
             writer.setparams((channels, width, 16000, 0, "NONE", ""))
             writer.writeframes(bytes(range(72)))
+        yield file.getvalue()
+    picture = Image.fromarray(np.arange(17 * 9 * 3).astype(np.uint8).reshape(17, 9, 3))
+    (exif := Image.Exif())[0x112] = 6
+    for mode, subsampling in ("RGB", 2), ("RGB", 1), ("L", 0), ("CMYK", 0):
+        options = {"subsampling": subsampling, "progressive": subsampling == 1, "optimize": True}
+        picture.convert(mode).save(file := io.BytesIO(), "JPEG", exif=exif, **options)
         yield file.getvalue()
     for order, mark in ("<", b"II"), (">", b"MM"):
         yield mark + struct.pack(f"{order}HIHHHIHHI", 42, 8, 1, 0x112, 3, 1, 6, 0, 0)
