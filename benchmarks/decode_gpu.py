@@ -14,8 +14,6 @@ import torch
 
 STEPS = 128
 ROUNDS = 5
-# Of the logits. Random weights are the hardest to round, having no structure.
-LARGEST_ERRORS = {None: 0.05, "int8": 0.1, "int4": 0.9}
 
 
 def copy_bandwidth() -> float:
@@ -25,14 +23,14 @@ def copy_bandwidth() -> float:
     return 2 * source.nbytes / gpu_timing.medians(lambda: target.copy_(source))[0]
 
 
-def check(generator: ingot.Generator, name: str, weights: str | None) -> None:
+def check(generator: ingot.Generator, name: str) -> None:
     model = decoders.random_llama(name, torch.bfloat16, "cuda")
     tokens, ours = decoders.logits_after_steps(generator, 128)
     theirs = decoders.logits_of(model, tokens)
     exact = decoders.logits_of(model.float(), tokens)
-    error = decoders.error(ours, exact)
-    print(f"error against FP32: {error:.3f}; transformers' BF16: {decoders.error(theirs, exact):.3f}")
-    if not error < LARGEST_ERRORS[weights]:
+    error, their_error = decoders.error(ours, exact), decoders.error(theirs, exact)
+    print(f"error against FP32: {error:.3f}; transformers' in BF16: {their_error:.3f}")
+    if not error < 2 * their_error:
         raise SystemExit("the logits are wrong")
 
 
@@ -69,7 +67,7 @@ def main() -> None:
             compiled.save(args.file)
     generator = ingot.Generator(compiled)
     print(f"{torch.cuda.get_device_name()}, {args.model}, {args.weights or 'bf16'}")
-    check(generator, args.model, args.weights)
+    check(generator, args.model)
 
     bandwidth = copy_bandwidth()
     ceiling = bandwidth / weight_bytes(args.model)

@@ -29,7 +29,7 @@ CONTEXT = 4096
 
 
 def random_llama(name: str, dtype: Any, device: str) -> Any:
-    """The same weights on every call."""
+    """The same weights on every call. Every format holds them exactly, so checks can be tight."""
     import torch
     import transformers
 
@@ -38,7 +38,14 @@ def random_llama(name: str, dtype: Any, device: str) -> Any:
         **SIZES[name], tie_word_embeddings=True, max_position_embeddings=CONTEXT
     )
     with torch.device(device):
-        return transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
+    for weight in model.requires_grad_(False).parameters():
+        if weight.ndim == 2:
+            groups = weight.random_(16).view(-1, 32)
+            groups[:, 0], groups[:, 1] = 0, 15
+            groups[1::2, :2] = 15 - groups[1::2, :2]
+            weight.sub_(7.5).div_(256)
+    return model
 
 
 def export(model: Any, **options: Any) -> ingot.Model:
