@@ -46,6 +46,11 @@ void add_scatter_cases(Cases& cases) {
                        {s.indices({count}, 0, 31), s.indices({count}, 0, 17)}, Reduction::kSum,
                        false));
   });
+  cases.add("scatter_ascending", [](Sketch& s) {
+    const Value targets = s.scan(s.indices({300}, 0, 2), Reduction::kSum, 0);
+    s.output(s.scatter(s.random(kFloat32, {301, 8}), s.random(kFloat32, {300, 8}), {targets},
+                       Reduction::kSum, false));
+  });
   cases.add("scatter_into_cache", [](Sketch& s) {
     const Value cache = s.move_axis(s.random(kBFloat16, {2, 3, 20, 16}), 2, 0);
     const Value updates = s.move_axis(s.random(kBFloat16, {2, 3, 1, 16}), 2, 0);

@@ -55,6 +55,9 @@ void add_reduce_cases(Cases& cases) {
     s.output(s.arg_reduce(x, kMax, 1));
     s.output(s.arg_reduce(x, kMin, 0));
   });
+  cases.add_each("arg_long", {kInt8, kFloat32}, [](Sketch& s, DType dtype) {
+    s.output(s.arg_reduce(s.random(dtype, {2, s.dynamic(1, 70001)}), kMax, 1));
+  });
 }
 
 void add_scan_cases(Cases& cases) {

@@ -15,6 +15,11 @@ constexpr int64_t kVectorBytes = 16;
 // What a multiprocessor needs beside the blocks' rings, for the kernels that run between layers.
 constexpr int kSpareSharedBytes = 20 << 10;
 
+int64_t knob(const char* name, int64_t otherwise) {
+  const char* text = std::getenv(fmt::format("INGOT_TRY_{}", name).c_str());
+  return text != nullptr ? std::atoi(text) : otherwise;
+}
+
 int64_t divide_up(int64_t a, int64_t b) {
   return ceil_div(a, b).value();
 }
@@ -134,12 +139,14 @@ void define_input(KernelWriter& writer, const Layer& layer) {
 void offer_streamed(const Offers& offers, const Layer& layer, int threads, int residents) {
   const Division division = divide(layer, offers.target, threads, residents);
   if (division.shared_bytes + 1024 > offers.target.shared_bytes) return;
-  KernelWriter writer("decode/streamed_layer.cuh");
+  KernelWriter writer(knob("EVICT", 1) != 0 ? "decode/evicting.cuh" : "decode/streamed_layer.cuh");
   writer.add_function(fmt::format(
       "struct Config {{\n  static constexpr int kThreads = {}, kRows = {}, kDepth = {}, kColumns = "
-      "{};\n  static constexpr int kTeam = {}, kStages = {}, kMatrices = {}, kSharedBytes = {};\n}};\n",
+      "{};\n  static constexpr int kTeam = {}, kStages = {}, kMatrices = {}, kSharedBytes = {};\n"
+      "  static constexpr int kPrefetched = {};\n}};\n",
       threads, layer.rows(), layer.x.size(-1).value(), division.columns, division.team,
-      division.stages, layer.matrices.size(), division.shared_bytes));
+      division.stages, layer.matrices.size(), division.shared_bytes,
+      (knob("L2", 96) << 10) / (layer.vectors() * kVectorBytes * layer.matrices.size())));
   define_matrices(writer, layer);
   define_input(writer, layer);
   writer.output("out", layer.y, {layer.row_axes(), {layer.y.rank() - 1}}, 1,
@@ -190,24 +197,6 @@ std::vector<Operation> stages_of(const Layer& layer) {
   return stages;
 }
 
-// With many rows, spelling the weights out costs little beside the product.
-void offer_dequantized(const Offers& offers, const Layer& layer) {
-  const TensorRef weights = temporary(layer.x.dtype, {layer.y.size(-1), layer.x.size(-1)});
-  Operation product = layer.operation;
-  product.op = Op::kMatMul;
-  product.attributes = {};
-  product.inputs.erase(product.inputs.begin() + 2, product.inputs.begin() + 4);
-  product.inputs[1] = weights;
-  const Launch spell_out = dequantize(offers, layer.matrices[0], layer.bits, weights);
-  const size_t first = offers.tactics.size();
-  offer_in_stages(offers, {product});
-  for (Tactic& tactic : std::span(offers.tactics).subspan(first)) {
-    tactic.name = "dequantized_" + tactic.name;
-    tactic.actions.insert(tactic.actions.begin(), spell_out);
-    tactic.estimated_seconds *= 2;
-  }
-}
-
 }  // namespace
 
 bool can_stream(const TensorType& x, const Shape& weight, const Shape& scales, int bits) {
@@ -241,10 +230,28 @@ Launch dequantize(const Offers& offers, std::span<const TensorRef> matrix, int b
   return finish_each_vector(writer, offers, element_count(weights.shape), width);
 }
 
+// With many rows, spelling the weights out costs little beside the product.
+void offer_dequantized(const Offers& offers) {
+  const Layer layer(offers.operation);
+  const TensorRef weights = temporary(layer.x.dtype, {layer.y.size(-1), layer.x.size(-1)});
+  Operation product = layer.operation;
+  product.op = Op::kMatMul;
+  product.attributes = {};
+  product.inputs.erase(product.inputs.begin() + 2, product.inputs.begin() + 4);
+  product.inputs[1] = weights;
+  const Launch spell_out = dequantize(offers, layer.matrices[0], layer.bits, weights);
+  const size_t first = offers.tactics.size();
+  offer_in_stages(offers, {product});
+  for (Tactic& tactic : std::span(offers.tactics).subspan(first)) {
+    tactic.name = "dequantized_" + tactic.name;
+    tactic.actions.insert(tactic.actions.begin(), spell_out);
+    tactic.estimated_seconds *= 2;
+  }
+}
+
 void offer_layer(const Offers& offers) {
   const Layer layer(offers.operation);
   if (offers.operation.op == Op::kCustom) offer_in_stages(offers, stages_of(layer));
-  if (offers.operation.op == Op::kQuantizedMatMul) offer_dequantized(offers, layer);
   if (!is_streamable(layer)) return;
   for (const int threads : {256, 512}) {
     for (const int residents : {2, 3}) offer_streamed(offers, layer, threads, residents);

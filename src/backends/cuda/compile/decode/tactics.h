@@ -13,6 +13,9 @@ void offer_layer(const Offers& offers);             // a matmul, quantised or fu
 void offer_one_query(const Offers& offers);         // attention, ranged or not
 void offer_cached_attention(const Offers& offers);  // the fused operation
 
+// The reference of a quantised matmul, and its tactics for many rows.
+void offer_dequantized(const Offers& offers);
+
 // Spells a quantised matmul's weights out, in the dtype of `weights`.
 Launch dequantize(const Offers& offers, std::span<const TensorRef> matrix, int bits,
                   const TensorRef& weights);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/cuda/compile/decode/tactics.h"
 #include "backends/cuda/compile/plain/fused_layers.h"
 #include "backends/cuda/compile/plain/norm_codes.h"
 #include "compiler/ir/builder.h"
@@ -100,6 +101,7 @@ void add_plain_tactics(const Operation& operation, const TacticContext& context,
     case Op::kScatter: return offer_scatter(offers);
     case Op::kReduce:
     case Op::kArgReduce: return offer_reduce(offers);
+    case Op::kQuantizedMatMul: return decode::offer_dequantized(offers);
     case Op::kScan: return offer_scan(offers);
     case Op::kSort: return offer_sort(offers);
     case Op::kSuppress: return offer_suppress(offers);

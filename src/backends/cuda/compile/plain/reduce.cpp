@@ -100,6 +100,21 @@ std::vector<Action> in_two_stages(const Offers& offers, const ReduceProblem& who
   return {reduce_launch(first, shape), reduce_launch(second, second_shape)};
 }
 
+std::vector<Action> positions_in_two_stages(const ReduceProblem& whole, const ReduceShape& shape) {
+  const Size results = count_over(whole.x, whole.kept);
+  ReduceProblem first = whole;
+  first.y = temporary(DType::kInt64, {shape.splits, results});
+  first.y_indexing = {{0}, {1}};
+  first.epilogue = {};
+  KernelWriter writer("plain/reduce.cuh");
+  writer.reads("x", whole.x, {whole.kept, whole.reduced});
+  writer.reads("found", first.y, first.y_indexing);
+  writer.output("out", whole.y, whole.y_indexing, 1, whole.epilogue);
+  writer.line("choose_position<{}, {}>({}, x, found, out);", whole.reducer, shape.splits,
+              writer.index(whole.count));
+  return {reduce_launch(first, shape), writer.finish(results, 32)};
+}
+
 }  // namespace
 
 void offer_reduce(const Offers& offers) {
@@ -118,8 +133,15 @@ void offer_reduce(const Offers& offers) {
   problem.epilogue = Epilogue::of(reduce);
 
   ReduceShape shape = choose_shape(offers, problem, 4);
-  if (shape.splits > 1 && !gives_position) {
-    offers.add("two_stages", in_two_stages(offers, problem, shape));
+  // Comparing pairs of values and positions keeps one block busy sooner than adding does.
+  if (gives_position && shape.along_rows && shape.team == 1024 && shape.splits == 1) {
+    shape.team = shape.threads = 256;
+    const int64_t to_fill = offers.target.multiprocessors / std::max<int64_t>(count_over(problem.x, problem.kept).hint(), 1);
+    shape.splits = static_cast<int>(std::clamp<int64_t>(to_fill, 1, 32));
+  }
+  if (shape.splits > 1) {
+    offers.add("two_stages", gives_position ? positions_in_two_stages(problem, shape)
+                                            : in_two_stages(offers, problem, shape));
     if (shape.splits > 8) return;
   }
   const double penalty = 1e-6 * shape.splits;

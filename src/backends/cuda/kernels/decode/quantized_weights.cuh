@@ -83,6 +83,12 @@ struct QuantizedWeights {
     }
   }
 
+  INGOT_DEVICE void prefetch(Index first_column, Index end_column) const {
+    prefetch_between(codes + first_column * pitch, codes + end_column * pitch);
+    prefetch_between(scales + first_column * groups, scales + end_column * groups);
+    prefetch_between(offsets + first_column * groups, offsets + end_column * groups);
+  }
+
   template <int kThreads>
   INGOT_DEVICE void request(Slot<kThreads>& slot, int place, Index column, int vector) const {
     const Index word = group_of(column, vector) & -kScalesPerWord;

@@ -3,7 +3,8 @@
 // input if asked to, and keeps its sums in shared memory until the epilogue.
 //
 // Config has kThreads, kRows, kDepth, kColumns (of a block; a multiple of kTileColumns), kTeam
-// (warps that divide a tile's depth), kStages (of the ring) and kMatrices (two in a gated layer).
+// (warps that divide a tile's depth), kStages (of the ring), kMatrices (two in a gated layer) and
+// kPrefetched (columns that are drawn into L2 beyond those in the ring).
 #pragma once
 
 #include "decode/quantized_weights.cuh"
@@ -127,6 +128,18 @@ struct StreamedLayer {
     end_copy_group();
   }
 
+  // Memory would otherwise idle while attention runs, and whenever a kernel ends.
+  INGOT_DEVICE void prefetch() const {
+    constexpr int kInRing =
+        Config::kStages / kStepsPerTile * kTeams * kTileColumns / Config::kMatrices;
+    const Index first = static_cast<Index>(blockIdx.x) * Config::kColumns;
+    const Index end = first + at_most(kInRing + Config::kPrefetched, Config::kColumns);
+#pragma unroll
+    for (const Format& matrix : matrices) {
+      matrix.prefetch(at_most(first + kInRing, columns), at_most(end, columns));
+    }
+  }
+
   // Waits for the input, and runs `meanwhile` while it loads.
   template <typename X, typename Norm, typename Meanwhile>
   INGOT_DEVICE void take_input(X x, Norm norm, Meanwhile meanwhile) const {
@@ -207,6 +220,7 @@ INGOT_DEVICE void streamed_layer(const Format (&matrices)[Config::kMatrices], In
   release_next_kernel();
 #pragma unroll
   for (int step = 0; step < Config::kStages; ++step) layer.request(step, step);
+  layer.prefetch();
 
   constexpr int kResults = Config::kRows * Config::kColumns;
   const Index first_column = static_cast<Index>(blockIdx.x) * Config::kColumns;

@@ -43,6 +43,23 @@ INGOT_DEVICE void reduce_rows(Index results, Index length, Index count, X x, Out
   if (place.member == 0 && !place.is_spare) out.store(result, operands, split, place.row);
 }
 
+// Ends an arg-reduction that was split. A warp chooses among the positions found(split, result).
+template <typename Reducer, int kSplits, typename X, typename Found, typename Out>
+INGOT_DEVICE void choose_position(Index length, X x, Found found, Out out) {
+  const Index result = blockIdx.x;
+  start();
+  auto state = Reducer::identity();
+  for (int split = threadIdx.x; split < kSplits; split += 32) {
+    const Index position = found.get(split, result);
+    // A split with no elements gives a position past the end.
+    if (position < length) {
+      state = Reducer::combine(state, Reducer::lift(x.get(result, position), position));
+    }
+  }
+  const int64 best[] = {combine_in_warp<Reducer, 1, 32>(state).position};
+  if (threadIdx.x == 0) out.fetch_and_store(best, 0, result);
+}
+
 // Over the threads of a block that are a multiple of kAcross apart. The first kAcross get results.
 template <typename Reducer, int kAcross, int kThreads, int kWidth>
 INGOT_DEVICE void combine_columns(typename Reducer::State (&states)[kWidth]) {

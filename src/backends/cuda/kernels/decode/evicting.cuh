@@ -1,0 +1,2 @@
+#define EVICT 1
+#include "decode/streamed_layer.cuh"
