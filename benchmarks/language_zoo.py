@@ -30,9 +30,13 @@ CORPUS = [
     "Grüße aus Zürich, très élégant. Привет, мир! 東京は晴れです。 नमस्ते दुनिया 🙂🙂  \n\n",
 ]
 
+# Earlier replies lose their reasoning, as in Qwen3's.
 CHATML = (
     "{% if messages[0].role != 'system' %}<|im_start|>system\nBe brief.<|im_end|>\n{% endif %}"
-    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n"
+    "{% if m.role == 'assistant' and '</think>' in m.content %}"
+    "{{ m.content.split('</think>')[-1].lstrip('\\n') }}{% else %}{{ m.content }}{% endif %}"
+    "<|im_end|>\n{% endfor %}"
     "<|im_start|>assistant\n"
 )
 # The system message opens the first turn, and roles must alternate.

@@ -14,6 +14,7 @@ PHOTO = "$$($(PYTHON) -c 'import skimage; print(skimage.__path__[0])')/data/chel
 AUDIO ?= /usr/share/pocketsphinx/test/data/librivox/sense_and_sensibility_01_austen_64kb-0870.wav
 QUESTION = --max-new-tokens 100 --prompt "$(or $(PROMPT),$(1))"
 ZOO = $(PYTHON) benchmarks/language_zoo.py
+RECORDINGS = $(if $(filter file,$(origin AUDIO)),speech)
 
 ##@ Runners
 
@@ -50,10 +51,12 @@ voxtral-cpu voxtral-cuda: ## Ask Voxtral about a recording, or AUDIO=
 voxtral-%: DEFAULT = mistralai/Voxtral-Mini-3B-2507
 voxtral-%: RUN = generate $(FILE) --audio "$(AUDIO)" $(call QUESTION,What is said here?)
 voxtral-%: STAND_IN = $(ZOO) voxtral
-voxtral-cpu voxtral-cuda: PREPARE = $(if $(filter file,$(origin AUDIO)),$(SETUP) speech)
+voxtral-%: PREPARE = $(SETUP) $(RECORDINGS)
+
+# In FP32 these would need more memory than most machines have.
+gemma3-vision-cpu llava-cpu voxtral-cpu: EXPORT_FLAGS ?= --precision bf16
 
 SPEECH_ZOO = $(PYTHON) benchmarks/speech_models.py
-RECORDINGS = $(if $(filter file,$(origin AUDIO)),speech)
 
 whisper-cpu whisper-cuda: ## Transcribe a recording, or AUDIO=, with Whisper
 whisper-%: DEFAULT = openai/whisper-base

@@ -7,6 +7,11 @@ find_package(ingot REQUIRED)
 add_executable(classify classify.c)
 target_link_libraries(classify PRIVATE ingot::runtime)
 
+if(TARGET ingot::runners)
+  add_executable(generate generate.c)
+  target_link_libraries(generate PRIVATE ingot::runners)
+endif()
+
 if(TARGET ingot::runtime_static)
   add_executable(classify_static classify.c)
   target_link_libraries(classify_static PRIVATE ingot::runtime_static)

@@ -141,7 +141,14 @@ def _compile_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _export(arguments: argparse.Namespace) -> int:
-    model = ingot.export(arguments.source, context=arguments.context, chat_template=not arguments.no_chat_template, **_compile_options(arguments))
+    if not (folder := Path(arguments.output).parent).is_dir():  # rather than after the slow part
+        raise ingot.FileError(f"cannot write {arguments.output}: there is no folder {folder}")
+    model = ingot.export(
+        arguments.source,
+        context=arguments.context,
+        chat_template=not arguments.no_chat_template,
+        **_compile_options(arguments),
+    )
     model.save(arguments.output)
     print(model.report)
     return 0

@@ -4,6 +4,7 @@ import collections
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import ingot
 import language_zoo
@@ -12,6 +13,7 @@ import pytest
 import torch
 import transformers
 from helpers import error
+from ingot import _native
 from ingot._export import sampling
 from language_models import exported, save
 from language_zoo import randomized
@@ -81,6 +83,8 @@ def test_pretrained_models_match_token_for_token(name, device):
         ("olmo2", {}),
         ("granite", {"embedding_multiplier": 3.0, "logits_scaling": 2.0}),
         ("mixtral", {"num_local_experts": 4}),
+        ("gpt_oss", {"num_local_experts": 4, "sliding_window": 5}),
+        ("gemma4_text", {"vocab_size_per_layer_input": 520, "hidden_size_per_layer_input": 8}),
     ],
 )
 def test_other_architectures_need_no_code(kind, settings, device):
@@ -125,6 +129,13 @@ def test_a_chat_reads_only_what_is_new(llama):
     asked = chat.messages[:-1]
     fresh = llama.check(llama.generator(), asked, chat_inputs(llama.processor, asked), 16)
     assert second.tokens == fresh.tokens
+
+
+def test_earlier_reasoning_is_dropped_as_the_template_drops_it(llama):
+    for reply in ("<think>a</think>\n\n b", "a</think>b</think>\n", "<think>a"):
+        messages = [user("c</think>"), {"role": "assistant", "content": reply}, user("d")]
+        expected = chat_inputs(llama.processor, messages)["input_ids"][0].tolist()
+        assert llama.generator().tokenize(messages) == expected
 
 
 def test_the_cache_follows_a_prompt_that_changes(llama):
@@ -283,6 +294,9 @@ def test_what_cannot_be_exported_is_refused_by_name(tmp_path):
     mamba = randomized(transformers.MambaConfig(**sizes))
     with pytest.raises(ingot.UnsupportedError, match=r"no causal attention|no cache for layers"):
         ingot.export(mamba, processor=tokenizer)
+    mpt = randomized(transformers.MptConfig(**sizes))
+    with pytest.raises(ingot.UnsupportedError, match="attention interface"):
+        ingot.export(mpt, processor=tokenizer)
     tokenizer.chat_template = "{{ messages[0].content | upper }}"
     with pytest.raises(ingot.UnsupportedError, match=r"rewrites a 'user'.*--no-chat-template"):
         ingot.export(save("llama"), processor=tokenizer)
@@ -315,6 +329,15 @@ def test_the_program(llama):
     assert "too long" in fail("generate", llama.path, "--prompt", "word " * 900)
     assert "only text" in fail("generate", llama.path, "--prompt", "a", "--image", llama.path)
     assert "takes a number" in call("generate", llama.path, "--temperature", "warm").stderr
+
+
+def test_the_c_example(llama, tmp_path):
+    root, library = Path(__file__).parents[2], Path(_native.library().path)
+    flags = ["-std=c99", "-Werror", "-Wall", f"-I{root}/include", f"-Wl,-rpath,{library.parent}"]
+    source, program = root / "examples/c/generate.c", tmp_path / "generate"
+    subprocess.run(["cc", *flags, source, library, "-o", program], check=True)
+    printed = subprocess.check_output([program, llama.path, QUESTION], timeout=120)
+    assert printed.decode() == llama.generator().generate(QUESTION, max_new_tokens=100).text + "\n"
 
 
 def test_generating_needs_no_pytorch(llama):
