@@ -110,12 +110,14 @@ def write_tekken(path: Path) -> None:
     from transformers.convert_slow_tokenizer import bytes_to_unicode
 
     named = {0: "<unk>", 1: "<s>", 2: "</s>", 3: "[INST]", 4: "[/INST]", 11: "<pad>"}
-    named |= {17: "[SYSTEM_PROMPT]", 18: "[/SYSTEM_PROMPT]"}
+    named |= {5: "[AVAILABLE_TOOLS]", 6: "[/AVAILABLE_TOOLS]", 7: "[TOOL_RESULTS]"}
+    named |= {8: "[/TOOL_RESULTS]", 9: "[TOOL_CALLS]", 14: "[PREFIX]", 16: "[SUFFIX]"}
+    named |= {17: "[SYSTEM_PROMPT]", 18: "[/SYSTEM_PROMPT]", 19: "[TOOL_CONTENT]"}
     named |= {24: "[AUDIO]", 25: "[BEGIN_AUDIO]", 34: "[TRANSCRIBE]"}
     special = [named.get(rank, f"<SPECIAL_{rank}>") for rank in range(40)]
     byte_of = {letter: byte for byte, letter in bytes_to_unicode().items()}
     merged = [bytes(map(byte_of.__getitem__, a + b)) for a, b in byte_level_tables([])["merges"]]
-    pieces = [bytes([byte]) for byte in range(256)] + list(dict.fromkeys(merged))
+    pieces = [bytes([byte]) for byte in range(256)] + list(dict.fromkeys(merged))[:200]
     capitals, small = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
     lead = r"[^\r\n\p{L}\p{N}]?"
     contents = {

@@ -137,6 +137,15 @@ def test_a_recording_gives_the_reply_of_transformers(device):
     assert f"prefill: {reply.prompt_tokens} tokens" in finished.stderr
 
 
+def test_voxtral_prompts_have_the_form_that_mistral_common_gives(device):
+    generator = exported("voxtral", device, context=900).generator()
+    a, b = (language_zoo.tekken_tokenizer().encode(text) for text in ("a", " b"))
+    turns = [*asking(text="a"), {"role": "assistant", "content": " b  "}, *asking(text="a")]
+    assert generator.tokenize(turns) == [1, 3, *a, 4, *b, 2, 3, *a, 4]
+    raw = generator.tokenize("[INST][AUDIO][/INST]a[TRANSCRIBE]", audio=(np.zeros(9), 8000), raw=True)
+    assert raw == [1, 3, 25, *[24] * 375, 4, *a, 34]
+
+
 def test_audio_of_several_windows_up_to_the_limit(device):
     subject = exported("voxtral", device, context=900)
     generator = subject.generator()

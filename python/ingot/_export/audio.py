@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import itertools
 from typing import Any
 
 import torch
@@ -12,6 +14,7 @@ from ingot._export.request import Recipe, Request, transformers
 from ingot._export.tokenizer import standard_form
 from ingot.errors import UnsupportedError
 
+_START = "<s>"
 _OPENING = "[BEGIN_AUDIO]"
 _ROW = "[AUDIO]"
 _TURNS = {
@@ -43,13 +46,20 @@ class Encoder(nn.Module):
 
 def _render(turns: list[chat.Turn]) -> str:
     """Mistral's format, which its library holds as code rather than as a template."""
-    parts = (_TURNS[role].format(_ROW * count + content) for role, content, count in turns)
-    return "<s>" + "".join(parts)
+    if any(first.role == second.role for first, second in itertools.pairwise(turns)):
+        raise ValueError("the library would merge these turns")
+    text = _START
+    for role, content, count in turns:
+        said = content.rstrip(" ") if role == "assistant" else content
+        text += _TURNS[role].format(_ROW * count + said)
+    return text
 
 
 def prepare(request: Request) -> Recipe:
     processor = request.load_processor(transformers().AutoProcessor)
-    tokenizer, extractor = standard_form(processor.tokenizer), processor.feature_extractor
+    tokenizer = copy.deepcopy(standard_form(processor.tokenizer))
+    tokenizer.bos_token, tokenizer.add_bos_token = _START, True  # as in Mistral's library
+    extractor = processor.feature_extractor
     if not {_OPENING, _ROW} <= tokenizer.get_added_vocab().keys():
         raise UnsupportedError(f"{request.name} does not mark audio with {_OPENING} and {_ROW}")
     template = chat.reduce(_render, has_media=True) if request.uses_chat_template else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
@@ -48,6 +49,7 @@ def jinja_renderer(owner: Any, media_type: str | None = None) -> Render:
 class _Reduced:
     joints: dict[str, str]
     trimmed: set[str]
+    space_trimmed: set[str]  # roles that lose only the spaces at their end
     media: str = ""
     after_media: str = ""
     thought_end: str = ""
@@ -65,13 +67,14 @@ class _Reduced:
             text += joint[:place] + self.media * media_count + joint[place:]
             if role == "assistant" and self.thought_end and self.thought_end in content:
                 content = content.rpartition(self.thought_end)[2].lstrip(self.after_thought)
+            content = content.rstrip(" ") if role in self.space_trimmed else content
             text += content.strip() if role in self.trimmed else content
             previous = role
         return text + self.joints[f"{previous} end"]
 
 
 def reduce(render: Render, has_media: bool = False) -> dict[str, Any]:
-    known = _Reduced({}, set())
+    known = _Reduced({}, set(), set())
     for index, shapes in enumerate(_SHAPES):
         try:
             known = _extended(known, render, shapes)
@@ -84,7 +87,7 @@ def reduce(render: Render, has_media: bool = False) -> dict[str, Any]:
         known = _with_thoughts(known, render)
     if has_media:
         _add_media(known, render)
-    return asdict(known) | {"trimmed": sorted(known.trimmed)}
+    return {name: sorted(x) if isinstance(x, set) else x for name, x in asdict(known).items()}
 
 
 class _Irreducible(Exception):
@@ -113,7 +116,7 @@ def _rendered(render: Render, turns: list[Turn]) -> str:
 
 
 def _extended(known: _Reduced, render: Render, shapes: tuple[str, ...]) -> _Reduced:
-    found = _Reduced(dict(known.joints), set(known.trimmed))
+    found = copy.deepcopy(known)
     turns = _conversation(shapes[0])
     rest, previous = _rendered(render, turns), "start"
     spaced = _rendered(render, _conversation(shapes[0], " {} "))
@@ -123,7 +126,7 @@ def _extended(known: _Reduced, render: Render, shapes: tuple[str, ...]) -> _Redu
         joint, _, rest = rest.partition(text)
         found.joints.setdefault(f"{previous} {role}", joint)
         if f"{joint} {text} " not in spaced and f"{previous} {role}" not in known.joints:
-            found.trimmed.add(role)
+            (found.space_trimmed if f"{joint} {text}" in spaced else found.trimmed).add(role)
         previous = role
     found.joints.setdefault(f"{previous} end", rest)
 

@@ -28,6 +28,7 @@ ChatTemplate::ChatTemplate(const Json& json)
       adds_special_tokens_(json["adds_special_tokens"].flag(false)) {
   for (const Json& joint : json["joints"].items()) joints_.emplace(joint.key(), joint.text());
   for (const Json& role : json["trimmed"].items()) trimmed_roles_.emplace(role.text());
+  for (const Json& role : json["space_trimmed"].items()) space_trimmed_roles_.emplace(role.text());
 }
 
 const std::string& ChatTemplate::between(const std::string& before, const std::string& after) const {
@@ -61,7 +62,9 @@ std::string ChatTemplate::render(const std::vector<Turn>& turns) const {
     text.append(joint, 0, place);
     for (size_t i = 0; i < turn.media_count; ++i) text += media_;
     text.append(joint, place);
-    const std::string_view said = turn.role == "assistant" ? without_thought(turn.text) : turn.text;
+    std::string_view said = turn.text;
+    if (turn.role == "assistant") said = without_thought(said);
+    if (space_trimmed_roles_.contains(turn.role)) said = said.substr(0, said.find_last_not_of(' ') + 1);
     text += trimmed_roles_.contains(turn.role) ? trimmed(said) : said;
     previous = turn.role;
   }

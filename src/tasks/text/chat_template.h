@@ -31,6 +31,7 @@ class ChatTemplate {
 
   std::map<std::string, std::string> joints_;  // by "before after"
   std::set<std::string> trimmed_roles_;
+  std::set<std::string> space_trimmed_roles_;  // these lose only the spaces at their end
   std::string media_;
   size_t after_media_;  // the bytes of a user's joint that follow the media
   // An earlier reply is dropped up to the first of these, and then while it has the second's bytes.
