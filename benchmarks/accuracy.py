@@ -174,7 +174,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description="Measures what INT8 costs in accuracy.")
     parser.add_argument("models", nargs="*", default=[*TRIALS], metavar="MODEL")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--method", nargs="+", default=["mse"], help="each calibration_method")
+    parser.add_argument("--method", nargs="+", default=["minmax"], help="each calibration_method")
     arguments = parser.parse_args()
     if unknown := set(arguments.models) - set(TRIALS):
         parser.error(f"the models are {', '.join(TRIALS)}, not {', '.join(unknown)}")

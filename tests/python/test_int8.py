@@ -117,14 +117,13 @@ def test_the_methods_clip_a_heavy_tail_each_in_their_way(tmp_path):
     x = randn(4096, 32)
     x[0, 0] = 60
     highs = {}
-    for method in ("minmax", "percentile", "entropy", "mse"):
+    for method in ("minmax", "percentile", "entropy"):
         options = {"calibration_method": method, "calibration_file": tmp_path / method}
         int8(mlp(), (x,), [x], smoothing=0, **options)
         (highs[method],) = ranges(tmp_path / method)["0"]["high"]
     assert highs["minmax"] == 60
     assert highs["percentile"] == pytest.approx(float(x.quantile(0.9999)), abs=0.1)
     assert 3 < highs["entropy"] < 10
-    assert 30 < highs["mse"] <= 60  # one far value outweighs the rounding of the others
 
 
 def test_smoothing_tames_outlier_channels(device):
@@ -134,9 +133,35 @@ def test_smoothing_tames_outlier_channels(device):
     module = nn.Sequential(norm, layer)
     plain, smooth = (
         error(run(int8(module, (x,), [x], device, smoothing=strength), x), module(x))
-        for strength in (0, 0.5)
+        for strength in (0, None)
     )
     assert smooth < plain / 4
+
+
+def test_smoothing_in_convolutions_and_their_residual_stream(device):
+    """Two channels of the stream are large, and their readers take that back."""
+    module, x = resnet().eval(), randn(16, 16, 32, 32)
+    stem, first, second = module[0], module[3].body, module[4]
+    for writer in (stem, first[3]):
+        writer.weight[:2] *= 100
+    for reader in (first[0], second.body[0], second.shortcut):
+        reader.weight[:, :2] /= 100
+    plain, smooth = (
+        error(run(int8(module, (x,), [x], device, smoothing=strength), x), module(x))
+        for strength in (0, None)
+    )
+    assert smooth < plain / 4
+
+
+def test_rounding_errors_cancel_over_a_window():
+    """On a flat image only the sum of a window's weights counts."""
+    layer = nn.Conv2d(16, 64, 7, bias=False)
+    levels = torch.randint(256, (64, 16, 1, 1)).float()
+    levels[0], levels[1] = 0, 255
+    x = levels.expand(64, 16, 7, 7)
+    steps = layer.weight.abs().amax((1, 2, 3), keepdim=True) / 127
+    plain = nn.functional.conv2d(x - x.mean(), (layer.weight / steps).round() * steps - layer.weight)
+    assert (int8(layer, (x,), [x], int8_run=0)(x) - layer(x)).norm() < 0.7 * plain.norm()
 
 
 class Masked(nn.Module):
@@ -219,7 +244,7 @@ def test_constant_data_and_inputs_beyond_the_range(device):
         ({"calibration": [("text",)]}, "sample 0.*tensor"),
         ({"calibration": [randn(8, 32)], "precision": "fp16"}, "only for precision int8"),
         ({"calibration": [randn(8, 32)], "weights": "int4"}, "give only one"),
-        ({"calibration_method": "kl"}, "minmax, percentile, entropy or mse"),
+        ({"calibration_method": "kl"}, "percentile, entropy or minmax"),
         ({"smoothing": 2}, "from 0 to 1"),
         ({"calibration_file": "absent.json"}, "absent.json"),
     ],

@@ -101,7 +101,7 @@ constexpr Option device(const char* help) {
 // Each in the order of its enumeration.
 constexpr std::string_view kPrecisionNames[] = {"as_written", "fp32", "tf32", "fp16", "bf16", "int8"};
 constexpr std::string_view kWeightNames[] = {"as_computed", "int8", "int4"};
-constexpr std::string_view kClippingNames[] = {"mse", "minmax", "percentile", "entropy"};
+constexpr std::string_view kClippingNames[] = {"minmax", "percentile", "entropy"};
 
 size_t position_among(std::span<const std::string_view> names, const char* option,
                       const std::string& text) {
@@ -211,7 +211,7 @@ constexpr Option kOptions[] = {
     one_of<&O::weight_group_size, 32, 64, 128, 256>("weight_group_size", kEngines,
                                                     "How many int4 weights share a scale"),
     choice<&Q::clipping, kClippingNames>(
-        "calibration_method", kBuild, "How int8 chooses ranges: mse, minmax, percentile or entropy"),
+        "calibration_method", kBuild, "How int8 chooses ranges: minmax, percentile or entropy"),
     real<&Q::percentile, 50, 100>("calibration_percentile", kBuild,
                                   "The percentage of values that the percentile method covers"),
     text<&Q::file>("calibration_file", kProcess,

@@ -96,12 +96,13 @@ void add_extremes(const Site& site, std::span<const ConstantPtr> measured, Extre
 // The largest weight on each channel, in all the layers that read the site's tensor.
 std::vector<float> column_peaks(const Site& site, const std::vector<Site>& sites,
                                 const CompileOptions& options) {
-  std::vector<float> peaks(site.value.size(-1).value());
+  const Node& layer = *site.layer.node;
+  std::vector<float> peaks(layer.inputs[1].size(-1).value());
   std::vector<float> row(peaks.size());
   for (const Site& reader : sites) {
-    if (reader.value != site.value || reader.layer.node->op != Op::kMatMul) continue;
+    if (reader.value != site.value || !reader.is_input() || reader.layer.node->op != layer.op) continue;
     const ConstantPtr weight = compute(reader.layer.node->inputs[1], options);
-    for (int64_t n = 0; n < weight->shape[0]; ++n) {
+    for (int64_t n = 0; n < weight->element_count() / std::ssize(row); ++n) {
       read_row(*weight, n, row);
       for (size_t c = 0; c < row.size(); ++c) peaks[c] = std::max(peaks[c], std::abs(row[c]));
     }
@@ -117,7 +118,7 @@ ActivationRange whole_range(const Site& site, const std::vector<Site>& sites,
   }
   const double smoothing = quantization_of(options).smoothing;
   if (site.layer.node->op == Op::kMatMul && smoothing > 0 && extremes.rows >= kFewestRows) {
-    return smooth(range, column_peaks(site, sites, options), smoothing);
+    return smooth(range, extremes.rows, column_peaks(site, sites, options), smoothing);
   }
   range.low = {std::min(*std::min_element(range.low.begin(), range.low.end()), 0.0F)};
   range.high = {std::max(*std::max_element(range.high.begin(), range.high.end()), 0.0F)};
@@ -155,6 +156,23 @@ void clip(ActivationRange& range, std::span<const double> counts, const Quantiza
   }
 }
 
+void clip_all(const Program& program, const std::vector<Site>& sites,
+              std::span<const Sample> samples, const CompileOptions& options, Ranges& ranges) {
+  std::map<std::string, std::vector<double>> histograms;
+  const Measure measure = [&](Builder& b, const Site& site) {
+    return std::vector{histogram(b, site, ranges.at(site.name))};
+  };
+  observe(program, sites, samples, options, measure,
+          [&](const Site& site, std::span<const ConstantPtr> measured) {
+            std::vector<double>& counts = histograms[site.name];
+            counts.resize(kHistogramBins);
+            for (int bin = 0; bin < kHistogramBins; ++bin) counts[bin] += measured[0]->element(bin);
+          });
+  for (const auto& [name, counts] : histograms) {
+    clip(ranges.at(name), counts, quantization_of(options));
+  }
+}
+
 }  // namespace
 
 Ranges calibrate(const Program& program, const std::vector<Site>& sites,
@@ -175,19 +193,15 @@ Ranges calibrate(const Program& program, const std::vector<Site>& sites,
   }
 
   const Quantization& settings = quantization_of(options);
-  if (settings.clipping == Clipping::kMinMax) return ranges;
-  std::map<std::string, std::vector<double>> histograms;
-  observe(
-      program, reached, samples, options,
-      [&](Builder& b, const Site& site) {
-        return std::vector{histogram(b, site, ranges.at(site.name))};
-      },
-      [&](const Site& site, std::span<const ConstantPtr> measured) {
-        std::vector<double>& counts = histograms[site.name];
-        counts.resize(kHistogramBins);
-        for (int bin = 0; bin < kHistogramBins; ++bin) counts[bin] += measured[0]->element(bin);
-      });
-  for (const auto& [name, counts] : histograms) clip(ranges.at(name), counts, settings);
+  if (settings.clipping != Clipping::kMinMax) clip_all(program, reached, samples, options, ranges);
+  for (const Site& site : reached) {
+    ActivationRange& range = ranges.at(site.name);
+    const bool is_image = site.is_input() && site.layer.node->op == Op::kConv;
+    if (!is_image || settings.smoothing == 0 || range.low.size() > 1) continue;
+    const Extremes& seen = extremes.at(site.name);
+    range = smooth_image(range, {seen.low, seen.high, range.mean}, seen.rows,
+                         column_peaks(site, sites, options), settings.smoothing);
+  }
   return ranges;
 }
 

@@ -18,17 +18,6 @@ double total_of(Counts counts, int first, int end) {
   return std::accumulate(counts.begin() + first, counts.begin() + end, 0.0);
 }
 
-// What clamping takes off the tails, and what rounding adds to the rest.
-double squared_error(Counts counts, Bins bins) {
-  const double step = static_cast<double>(bins.end - bins.first) / (kCodes - 1);
-  double error = 0;
-  for (int bin = 0; bin < kHistogramBins; ++bin) {
-    const double beyond = std::max(bins.first - (bin + 0.5), (bin + 0.5) - bins.end);
-    error += counts[bin] * (beyond > 0 ? beyond * beyond : step * step / 12);
-  }
-  return error;
-}
-
 // The Kullback-Leibler divergence, from the clamped histogram, of what the codes can tell of it.
 double divergence(Counts counts, Bins bins) {
   const int width = bins.end - bins.first;
@@ -57,12 +46,17 @@ double divergence(Counts counts, Bins bins) {
 }
 
 // Moves each end in turn, since the two hardly affect each other.
-Bins least_costly(Counts counts, int anchor, double (*cost)(Counts, Bins)) {
+Bins least_divergent(Counts all, int anchor) {
+  // Zeros, of which a ReLU leaves many, have an exact code whatever the range.
+  std::vector<double> counts(all.begin(), all.end());
+  const double neighbour = counts[anchor + 1 < kHistogramBins ? anchor + 1 : anchor - 1];
+  counts[anchor] = std::min(counts[anchor], neighbour);
+
   Bins best;
-  double least = cost(counts, best);
+  double least = divergence(counts, best);
   const auto consider = [&](Bins bins) {
     if (bins.end - bins.first < kCodes) return;
-    if (const double found = cost(counts, bins); found < least) {
+    if (const double found = divergence(counts, bins); found < least) {
       least = found;
       best = bins;
     }
@@ -85,13 +79,8 @@ Bins within_percentile(Counts counts, int anchor, double percentile) {
 }  // namespace
 
 Bins choose_bins(std::span<const double> counts, int anchor, const Quantization& settings) {
-  // Zeros, of which a ReLU leaves many, have an exact code whatever the range.
-  std::vector<double> others(counts.begin(), counts.end());
-  const double neighbour = others[anchor + 1 < kHistogramBins ? anchor + 1 : anchor - 1];
-  others[anchor] = std::min(others[anchor], neighbour);
   switch (settings.clipping) {
-    case Clipping::kMse: return least_costly(others, anchor, squared_error);
-    case Clipping::kEntropy: return least_costly(others, anchor, divergence);
+    case Clipping::kEntropy: return least_divergent(counts, anchor);
     case Clipping::kPercentile: return within_percentile(counts, anchor, settings.percentile);
     default: return {};
   }

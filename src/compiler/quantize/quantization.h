@@ -39,12 +39,12 @@ struct Sample {
 };
 
 // How much of a tensor's tails is given up for finer steps.
-enum class Clipping : uint8_t { kMse, kMinMax, kPercentile, kEntropy };
+enum class Clipping : uint8_t { kMinMax, kPercentile, kEntropy };
 
 struct Quantization {
-  Clipping clipping = Clipping::kMse;
+  Clipping clipping = Clipping::kMinMax;
   double percentile = 99.99;
-  double smoothing = 0.5;  // the share of an outlier's size that moves into the weights
+  double smoothing = 0.8;  // the share of an outlier's size that moves into the weights
   double max_error = 0;    // none
   int weight_run = 16;     // on a CPU: see round_by_rows
   std::string file;
