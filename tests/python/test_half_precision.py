@@ -11,10 +11,11 @@ LOWEST = torch.finfo(torch.float32).min
 
 
 def half_error(module, inputs, device, precision="fp16", **options):
-    module, inputs = module.eval().to(device), tuple(x.to(device) for x in inputs)
-    model = ingot.compile(module, inputs, precision=precision, optimization_level=0, **options)
+    """Against eager on the CPU, since PyTorch's GPU attention differs from it on the lowest mask."""
+    options |= {"device": device, "precision": precision, "optimization_level": 0}
+    model = ingot.compile(module.eval(), inputs, **options)
     with torch.no_grad():
-        return error(model(*inputs), module(*inputs)), precisions(model)
+        return error(model(*(x.to(device) for x in inputs)), module(*inputs)), precisions(model)
 
 
 def scaled_linear(inputs, outputs, factor):

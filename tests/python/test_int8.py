@@ -210,6 +210,7 @@ def test_methods_share_a_calibration_and_their_weights():
     assert len(model.to_bytes()) < 2 * 256 * 256
 
 
+@pytest.mark.filterwarnings("ignore:the compiled model will need PyTorch")
 def test_calibration_runs_through_what_is_left_to_pytorch(device):
     module, x = mlp(), randn(64, 32)
     model = int8(module, (x,), [x], device, torch_executed_ops=["aten::relu"])
