@@ -43,7 +43,9 @@ class Whisper:
         self.eager = speech_models.whisper(folder, real=True).bfloat16()
         # Timestamps would send the reference round again, and an end of text would stop one side.
         config = self.eager.config
-        self.eager.generation_config.suppress_tokens = [*range(config.eos_token_id, config.vocab_size)]
+        self.eager.generation_config.suppress_tokens = [
+            *range(config.eos_token_id, config.vocab_size)
+        ]
         self.extractor = transformers.AutoFeatureExtractor.from_pretrained(folder)
 
     def inputs(self, samples):
@@ -164,7 +166,9 @@ class Contest:
     def row(self, rounds):
         times = [[seconds_of(call) for call in self.calls] for _ in range(rounds)]
         a, b = (1000 * statistics.median(side) for side in zip(*times, strict=True))
-        return f"| {self.name} | {self.seconds} | {a:.1f} | {b:.1f} | {b / a:.1f} | {self.error:.4f} |"
+        return (
+            f"| {self.name} | {self.seconds} | {a:.1f} | {b:.1f} | {b / a:.1f} | {self.error:.4f} |"
+        )
 
 
 def main():

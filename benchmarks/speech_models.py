@@ -170,13 +170,15 @@ def voxtral_realtime(folder, real=False):
 
 
 def voxtral_realtime_inputs(samples):
-    """The padded samples and the model's inputs, as its processor gives them with mistral-common."""
+    """The padded samples and the model's inputs, as its processor gives them."""
     step, before, delay = 1280, 32, 6
     padded = np.pad(samples, (before * step, -len(samples) % step + (delay + 11) * step))
     extractor = transformers.VoxtralRealtimeFeatureExtractor()
     return padded, {
         "input_ids": torch.tensor([[1] + [9] * (before + delay)]),
-        "input_features": extractor(padded, sampling_rate=16000, return_tensors="pt").input_features,
+        "input_features": extractor(
+            padded, sampling_rate=16000, return_tensors="pt"
+        ).input_features,
         "num_delay_tokens": delay,
     }
 

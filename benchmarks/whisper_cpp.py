@@ -3,7 +3,7 @@
     python benchmarks/whisper_cpp.py --whisper-cpp PREFIX/bin --threads 2
 
 whisper.cpp's model file is written here from the same Hugging Face weights. Both programs decode
-greedily, in English, with timestamps, and a time is the program's own for all but loading the model.
+greedily, in English, with timestamps, and each reports its own time, loading aside.
 """
 
 import argparse
@@ -115,7 +115,9 @@ def time_whisper_cpp(model, audio, arguments):
     flags = ["-l", "en", "-bs", 1, "-bo", 1, "--no-fallback", "--no-gpu", "-t", arguments.threads]
     flags += ["--flash-attn" if arguments.flash_attention else "--no-flash-attn"]
     done = run([arguments.whisper_cpp / "whisper-cli", "-m", model, "-f", audio, *flags])
-    load, total = (float(re.search(rf"{n} time = *([\d.]+)", done.stderr)[1]) for n in ("load", "total"))
+    load, total = (
+        float(re.search(rf"{n} time = *([\d.]+)", done.stderr)[1]) for n in ("load", "total")
+    )
     return (total - load) / 1000, re.sub(r"\[.* --> .*\]", "", done.stdout)
 
 

@@ -16,3 +16,8 @@ if(TARGET ingot::runtime_static)
   add_executable(classify_static classify.c)
   target_link_libraries(classify_static PRIVATE ingot::runtime_static)
 endif()
+
+if(TARGET ingot::runners)
+  add_executable(transcribe transcribe.c)
+  target_link_libraries(transcribe PRIVATE ingot::runners)
+endif()

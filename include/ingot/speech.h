@@ -85,8 +85,8 @@ typedef struct ingot_speech_segment {
 
 /* What one call added. It belongs to the stream, until the stream's next call. */
 typedef struct ingot_speech_update {
-  const char* text;     /* whole characters; may run ahead of the segments */
-  const char* language; /* as chosen or detected, else empty */
+  const char* text;                     /* whole characters; may run ahead of the segments */
+  const char* language;                 /* as chosen or detected, else empty */
   const ingot_speech_segment* segments; /* those that are now complete */
   size_t segment_count;
   const float* probabilities; /* of speech, [frame_count, speaker_count] */
@@ -102,8 +102,8 @@ INGOT_API void ingot_speech_release(ingot_speech* speech);
 /* The sample rate that the model works at. */
 INGOT_API int32_t ingot_speech_model_rate(const ingot_speech* speech);
 
-/* Takes the next `frames` of interleaved samples, nominally from -1 to 1, and does all the work that
- * they allow. Memory does not grow with the recording. A failure abandons the recording. */
+/* Takes the next `frames` of interleaved samples, nominally from -1 to 1, and does all the work
+ * that they allow. Memory does not grow with the recording. A failure abandons the recording. */
 INGOT_API ingot_status ingot_speech_push(ingot_speech* speech, const float* samples, size_t frames,
                                          const ingot_speech_update** update);
 /* Ends the recording. The next push begins another. */

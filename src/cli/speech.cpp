@@ -32,7 +32,8 @@ class Output {
   }
 
   void write(const std::string& text) const {
-    if (std::fwrite(text.data(), 1, text.size(), file_) != text.size() || std::fflush(file_) != 0) fail();
+    if (std::fwrite(text.data(), 1, text.size(), file_) != text.size() || std::fflush(file_) != 0)
+      fail();
   }
   void commit() {
     if (!partial_.empty() && std::rename(partial_.c_str(), path_.c_str()) != 0) fail();
@@ -61,26 +62,33 @@ class SpeechCommand : public Command {
         {"audio", &audio_, "WAV, FLAC, Ogg, MP3 or raw PCM; - is standard input", "AUDIO", true},
         {"-o,--output", &output_, "Default: standard output", "FILE"},
         {"-f,--format", &format_,
-         std::string(has_text ? "text, srt, vtt or json" : "text, rttm or json") + "; default: as the output's name ends", "FORMAT"},
+         std::string(has_text ? "text, srt, vtt or json" : "text, rttm or json") +
+             "; default: as the output's name ends",
+         "FORMAT"},
         {"--threshold", &options_.rules.threshold, "The probability at which speech begins", "P"}};
     if (has_text) {
-      list.insert(list.end(), {
-          {"--language", &options_.language, "Such as de or german; default: detected", "NAME"},
-          {"--translate", &options_.translate, "Into English"},
-          {"--vad", &vad_, "A model for `ingot vad`, to skip silence", "MODEL"}});
+      list.insert(
+          list.end(),
+          {{"--language", &options_.language, "Such as de or german; default: detected", "NAME"},
+           {"--translate", &options_.translate, "Into English"},
+           {"--vad", &vad_, "A model for `ingot vad`, to skip silence", "MODEL"}});
     } else {
-      list.insert(list.end(), {
-          {"--min-speech", &options_.rules.min_speech, "Drop shorter segments", "SECONDS"},
-          {"--min-silence", &options_.rules.min_silence, "Bridge shorter pauses", "SECONDS"},
-          {"--padding", &options_.rules.padding, "Add this at both ends of a segment", "SECONDS"}});
+      list.insert(
+          list.end(),
+          {{"--min-speech", &options_.rules.min_speech, "Drop shorter segments", "SECONDS"},
+           {"--min-silence", &options_.rules.min_silence, "Bridge shorter pauses", "SECONDS"},
+           {"--padding", &options_.rules.padding, "Add this at both ends of a segment",
+            "SECONDS"}});
     }
-    list.insert(list.end(), {
-        {"--rate", &audio_options_.raw_rate, "Of raw PCM; default 16000", "HZ"},
-        {"--channels", &audio_options_.raw_channels, "Of raw PCM; default 1", "N"},
-        {"--encoding", &encoding_, "Of raw PCM: u8, s16le (the default), s24le, s32le, f32le, f64le", "NAME"},
-        {"--device", &load_.device, "cpu, cuda or cuda:1; default: the file's own", "DEVICE"},
-        {"--threads", &load_.threads, "For the CPU", "N"},
-        {"-q,--quiet", &is_quiet_, "Leave out the speed from standard error"}});
+    list.insert(
+        list.end(),
+        {{"--rate", &audio_options_.raw_rate, "Of raw PCM; default 16000", "HZ"},
+         {"--channels", &audio_options_.raw_channels, "Of raw PCM; default 1", "N"},
+         {"--encoding", &encoding_,
+          "Of raw PCM: u8, s16le (the default), s24le, s32le, f32le, f64le", "NAME"},
+         {"--device", &load_.device, "cpu, cuda or cuda:1; default: the file's own", "DEVICE"},
+         {"--threads", &load_.threads, "For the CPU", "N"},
+         {"-q,--quiet", &is_quiet_, "Leave out the speed from standard error"}});
     return list;
   }
 
@@ -108,8 +116,9 @@ class SpeechCommand : public Command {
 
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     if (is_quiet_) return 0;
-    fmt::print(stderr, "{:.1f} s of audio in {:.3f} s, {:.1f} times real time{}\n", heard, taken.count(),
-               heard / taken.count(), last.language.empty() ? "" : "; language: " + last.language);
+    fmt::print(stderr, "{:.1f} s of audio in {:.3f} s, {:.1f} times real time{}\n", heard,
+               taken.count(), heard / taken.count(),
+               last.language.empty() ? "" : "; language: " + last.language);
     return 0;
   }
 

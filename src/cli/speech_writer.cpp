@@ -16,7 +16,8 @@ using tasks::json_quoted;
 
 std::string clock_text(double seconds, char point) {
   const int64_t ms = std::llround(seconds * 1000);
-  return fmt::format("{:02}:{:02}:{:02}{}{:03}", ms / 3600000, ms / 60000 % 60, ms / 1000 % 60, point, ms % 1000);
+  return fmt::format("{:02}:{:02}:{:02}{}{:03}", ms / 3600000, ms / 60000 % 60, ms / 1000 % 60,
+                     point, ms % 1000);
 }
 
 // An empty line or an arrow would end a cue, and WebVTT reads markup.
@@ -69,7 +70,8 @@ class ListWriter final : public SpeechWriter {
  public:
   using Entry = std::function<std::string(const SpeechSegment&, size_t)>;
 
-  ListWriter(std::string header, Entry entry) : header_(std::move(header)), entry_(std::move(entry)) {}
+  ListWriter(std::string header, Entry entry)
+      : header_(std::move(header)), entry_(std::move(entry)) {}
 
   std::string add(const SpeechResult& update) override {
     std::string out = std::exchange(header_, {});
@@ -114,11 +116,13 @@ class JsonWriter final : public SpeechWriter {
     if (segment.speaker >= 0) out += fmt::format(R"(, "speaker": {})", segment.speaker);
     if (!has_text_) return out;
     std::string tokens;
-    for (const int32_t token : segment.tokens) tokens += fmt::format("{}{}", tokens.empty() ? "" : ", ", token);
+    for (const int32_t token : segment.tokens)
+      tokens += fmt::format("{}{}", tokens.empty() ? "" : ", ", token);
     out += fmt::format(R"(, "text": {}, "tokens": [{}])", json_quoted(segment.text), tokens);
     std::string words;
     for (const SpeechWord& word : segment.words) {
-      words += fmt::format(R"({}{{{}, "text": {}}})", words.empty() ? "" : ", ", times(word.start, word.end), json_quoted(word.text));
+      words += fmt::format(R"({}{{{}, "text": {}}})", words.empty() ? "" : ", ",
+                           times(word.start, word.end), json_quoted(word.text));
     }
     return words.empty() ? out : fmt::format(R"({}, "words": [{}])", out, words);
   }
@@ -131,19 +135,21 @@ class JsonWriter final : public SpeechWriter {
 };
 
 std::unique_ptr<SpeechWriter> subtitle_writer(bool is_vtt) {
-  return std::make_unique<ListWriter>(is_vtt ? "WEBVTT\n\n" : "", [=](const SpeechSegment& segment, size_t number) {
-    const char point = is_vtt ? '.' : ',';
-    return fmt::format("{}{} --> {}\n{}\n\n", is_vtt ? "" : fmt::format("{}\n", number),
-                       clock_text(segment.start, point), clock_text(segment.end, point),
-                       cue_text(segment.text, is_vtt));
-  });
+  return std::make_unique<ListWriter>(
+      is_vtt ? "WEBVTT\n\n" : "", [=](const SpeechSegment& segment, size_t number) {
+        const char point = is_vtt ? '.' : ',';
+        return fmt::format("{}{} --> {}\n{}\n\n", is_vtt ? "" : fmt::format("{}\n", number),
+                           clock_text(segment.start, point), clock_text(segment.end, point),
+                           cue_text(segment.text, is_vtt));
+      });
 }
 
 std::unique_ptr<SpeechWriter> rttm_writer(const std::string& recording) {
   std::string name = recording == "-" ? "stdin" : std::filesystem::path(recording).stem().string();
   std::ranges::replace(name, ' ', '_');
   return std::make_unique<ListWriter>("", [=](const SpeechSegment& segment, size_t) {
-    const std::string who = segment.speaker < 0 ? "speech" : fmt::format("speaker_{}", segment.speaker);
+    const std::string who =
+        segment.speaker < 0 ? "speech" : fmt::format("speaker_{}", segment.speaker);
     return fmt::format("SPEAKER {} 1 {:.3f} {:.3f} <NA> <NA> {} <NA> <NA>\n", name, segment.start,
                        segment.end - segment.start, who);
   });

@@ -1,4 +1,4 @@
-"""Reading and resampling audio. libsndfile, through soundfile, writes the files and is the oracle."""
+"""Reading and resampling audio. PyPI's soundfile writes the files and is the oracle."""
 
 import os
 import struct

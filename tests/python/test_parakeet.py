@@ -28,7 +28,11 @@ def build(tmp_path_factory):
         features = processor(samples_of(PATHS[0]), sampling_rate=RATE).input_features
         speech_models.enliven_parakeet(eager, features)
         eager.save_pretrained(folder)
-        return eager, processor, ingot.export(folder, device=device, context=CONTEXT_SECONDS * 25 // 2)
+        return (
+            eager,
+            processor,
+            ingot.export(folder, device=device, context=CONTEXT_SECONDS * 25 // 2),
+        )
 
     return build
 

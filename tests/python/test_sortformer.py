@@ -27,7 +27,7 @@ def call(eager, samples):
 
 
 def lively(samples, **streaming):
-    """Its frames include silence, single speakers and overlaps, so every rule of the cache counts."""
+    """It hears silence, single speakers and overlaps, so every rule of the cache counts."""
     eager = speech_models.sortformer(**streaming)
     head = eager.sortformer_modules.single_hidden_to_spks
     low, high = call(eager, samples).logit().quantile(torch.tensor([0.25, 0.75]), 0)
@@ -66,7 +66,9 @@ def test_segments_from_a_saved_model(tmp_path):
 
     rows = [line.split() for line in run("diarize", path, audio).splitlines()]
     assert {(*row[:3], len(row)) for row in rows} == {("SPEAKER", "a_meeting", "1", 10)}
-    assert sorted((float(r[3]), round(float(r[3]) + float(r[4]), 2), r[7]) for r in rows) == expected
+    assert (
+        sorted((float(r[3]), round(float(r[3]) + float(r[4]), 2), r[7]) for r in rows) == expected
+    )
     written = json.loads(run("diarize", path, audio, "--format=json"))["segments"]
     assert sorted((s["start"], s["end"], f"speaker_{s['speaker']}") for s in written) == expected
 

@@ -3,6 +3,8 @@
 import functools
 import json
 import re
+import subprocess
+from pathlib import Path
 
 import ingot
 import numpy as np
@@ -12,7 +14,7 @@ import speech_models
 import torch
 import transformers
 from helpers import error
-from ingot import speech
+from ingot import _native, speech
 from recordings import (
     PATHS,
     RATE,
@@ -123,7 +125,11 @@ def test_bad_requests(pair_of):
 
     stream, samples = speech.Stream(model), samples_of(PATHS[1])
     expected = stream.run(samples).text
-    for bad, message in [([], "no audio"), ([0, np.inf], "infinity"), (np.zeros((2, 99)), "frames")]:
+    for bad, message in [
+        ([], "no audio"),
+        ([0, np.inf], "infinity"),
+        (np.zeros((2, 99)), "frames"),
+    ]:
         with pytest.raises(ingot.BadInputError, match=message):
             stream.run(bad)
     stream.push(samples[:999])
@@ -165,7 +171,9 @@ def test_output_formats(pair_of, tmp_path):
 
     for name, header, point in [("a.srt", "1\n", ","), ("a.vtt", "WEBVTT\n\n", ".")]:
         run(*command, "-o", path := tmp_path / name, stdin=pcm(samples))
-        cues = re.findall(r"^00:00:(\d\d.\d{3}) --> 00:00:\d\d.\d{3}\n.+\n\n", path.read_text(), re.M)
+        cues = re.findall(
+            r"^00:00:(\d\d.\d{3}) --> 00:00:\d\d.\d{3}\n.+\n\n", path.read_text(), re.M
+        )
         assert path.read_text().startswith(header)
         assert cues == [f"{s.start:06.3f}".replace(".", point) for s in result.segments]
 
@@ -175,3 +183,31 @@ def test_output_formats(pair_of, tmp_path):
     assert path.read_bytes() == before
     assert "standard input is empty" in run(*command, fails=True)
     assert "srt, vtt or json" in run(*command, "--format=rttm", fails=True)
+
+
+CPP_PROGRAM = """
+#include <ingot/speech.hpp>
+#include <iostream>
+
+int main(int, char** argv) {
+  const ingot::Model model(argv[1]);
+  ingot::SpeechStream stream(model);
+  std::cout << stream.run(argv[2]).text;
+}
+"""
+
+
+def test_from_c_and_cpp(pair_of, tmp_path):
+    pair, root = pair_of("random"), Path(__file__).parents[2]
+    library = Path(_native.library().path)
+
+    def printed_by(*compiler):
+        flags = [f"-I{root}/include", library, f"-Wl,-rpath,{library.parent}"]
+        subprocess.run([*compiler, *flags, "-o", tmp_path / "program"], check=True)
+        return subprocess.check_output([tmp_path / "program", pair.path, PATHS[0]]).decode()
+
+    result = speech.transcribe(pair.model, PATHS[0])
+    lines = [f"{s.start:.2f} {s.end:.2f} {s.text}\n" for s in result.segments]
+    assert printed_by("cc", "-std=c99", root / "examples/c/transcribe.c") == "".join(lines) != ""
+    (source := tmp_path / "program.cpp").write_text(CPP_PROGRAM)
+    assert printed_by("c++", "-std=c++17", source).strip() == result.text

@@ -52,7 +52,10 @@ def accepts(request: Request) -> bool:
     if not isinstance(request.source, str):
         return hasattr(request.source, "sortformer_modules")
     if Path(request.source).is_dir():
-        return _archive(request.source) is not None and not Path(request.source, "config.json").exists()
+        return (
+            _archive(request.source) is not None
+            and not Path(request.source, "config.json").exists()
+        )
     return request.source.endswith(".nemo") or "sortformer" in request.source.lower()
 
 
@@ -68,7 +71,11 @@ def prepare(request: Request) -> Recipe:
     longest = head.spkcache_len + head.fifo_len + chunk
     model.encoder.update_max_seq_length(longest, model.device)
     diarizer = Diarizer(model).eval()
-    _check(diarizer, model, torch.randn(min(chunk, 8) * subsampling, bands, generator=torch.Generator()))
+    _check(
+        diarizer,
+        model,
+        torch.randn(min(chunk, 8) * subsampling, bands, generator=torch.Generator()),
+    )
 
     rules = {"threshold": 0.5, "hysteresis": 0, "min_speech": 0, "min_silence": 0, "padding": 0}
     settings = {

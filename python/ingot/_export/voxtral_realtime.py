@@ -126,7 +126,10 @@ def prepare(request: Request) -> Recipe:
     embedding = Input((1, model.config.text_config.hidden_size), dtype=torch.float32)
     methods = {
         "encode": (transcriber.encode, (Input((frames, bands), dtype=torch.float32),)),
-        "encode_block": (transcriber.encode, (Input((BLOCK * frames, bands), dtype=torch.float32),)),
+        "encode_block": (
+            transcriber.encode,
+            (Input((BLOCK * frames, bands), dtype=torch.float32),),
+        ),
         "decode": (transcriber.decode, (embedding, Input((1,), dtype=torch.int64))),
     }
     return Recipe(methods, settings, {"tokenizer": _decoding_tokenizer(tekken)})

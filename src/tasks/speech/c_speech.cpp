@@ -40,16 +40,18 @@ class LentResult {
         words.push_back({word.start, word.end, word.text.c_str()});
       }
       segments_.push_back({segment.start, segment.end, segment.speaker, segment.text.c_str(),
-                           segment.tokens.data(), segment.tokens.size(), words.data(), words.size()});
+                           segment.tokens.data(), segment.tokens.size(), words.data(),
+                           words.size()});
     }
-    update_ = {.text = result_.text.c_str(),
-               .language = result_.language.c_str(),
-               .segments = segments_.data(),
-               .segment_count = segments_.size(),
-               .probabilities = result_.probabilities.data(),
-               .frame_count = result_.probabilities.size() / std::max<size_t>(result_.speaker_count, 1),
-               .speaker_count = result_.speaker_count,
-               .frame_seconds = result_.frame_seconds};
+    update_ = {
+        .text = result_.text.c_str(),
+        .language = result_.language.c_str(),
+        .segments = segments_.data(),
+        .segment_count = segments_.size(),
+        .probabilities = result_.probabilities.data(),
+        .frame_count = result_.probabilities.size() / std::max<size_t>(result_.speaker_count, 1),
+        .speaker_count = result_.speaker_count,
+        .frame_seconds = result_.frame_seconds};
     return &update_;
   }
 
@@ -68,7 +70,8 @@ class Stream {
     if (given.vad != nullptr) {
       const int vad_rate = vad_.emplace(given.vad, INGOT_DETECT_SPEECH).rate;
       if (vad_rate != model_.rate) {
-        stop(INGOT_INVALID_ARGUMENT, "the models work at different rates, {} and {} Hz", model_.rate, vad_rate);
+        stop(INGOT_INVALID_ARGUMENT, "the models work at different rates, {} and {} Hz",
+             model_.rate, vad_rate);
       }
     }
     recording_ = begin();  // which checks the rest of the options
@@ -85,11 +88,14 @@ class Stream {
     for (size_t first = 0; first < frames; first += kBlockFrames) {
       const size_t count = std::min(kBlockFrames, frames - first);
       converted_.clear();
-      recording->converter.push({required(samples, "samples") + first * channels, count * channels}, converted_);
+      recording->converter.push({required(samples, "samples") + first * channels, count * channels},
+                                converted_);
       recording->listener->push(converted_, result);
       recording->has_audio = true;
     }
-    recording->empty_result = {.language = result.language, .speaker_count = result.speaker_count, .frame_seconds = result.frame_seconds};
+    recording->empty_result = {.language = result.language,
+                               .speaker_count = result.speaker_count,
+                               .frame_seconds = result.frame_seconds};
     recording_ = std::move(recording);
     return lent_.lend(std::move(result));
   }
@@ -110,10 +116,13 @@ class Stream {
     converted_.clear();
     log_mel.push(samples, converted_);
     log_mel.finish(converted_);
-    if (converted_.empty()) stop(INGOT_BAD_INPUT, "{} samples are less than a frame", samples.size());
+    if (converted_.empty())
+      stop(INGOT_BAD_INPUT, "{} samples are less than a frame", samples.size());
     if (const Json range = model_.settings()["range"]) {
-      audio::limit_range(converted_, std::ranges::max(converted_), static_cast<float>(range.number()));
-    } else if (const Json kind = model_.settings()["kind"]; kind.text() == "ctc" || kind.text() == "transducer") {
+      audio::limit_range(converted_, std::ranges::max(converted_),
+                         static_cast<float>(range.number()));
+    } else if (const Json kind = model_.settings()["kind"];
+               kind.text() == "ctc" || kind.text() == "transducer") {
       audio::standardize_bands(converted_, log_mel.bands());
     }
     const auto bands = static_cast<int64_t>(log_mel.bands());
@@ -136,7 +145,9 @@ class Stream {
   }
 
   // It is put back only by a call that succeeds.
-  std::unique_ptr<Recording> take_recording() { return recording_ ? std::move(recording_) : begin(); }
+  std::unique_ptr<Recording> take_recording() {
+    return recording_ ? std::move(recording_) : begin();
+  }
 
   SpeechOptions options_;
   SpeechModel model_;

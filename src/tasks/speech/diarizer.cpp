@@ -35,7 +35,8 @@ class Diarizer final : public Listener {
   void finish(SpeechResult& result) override {
     const auto hop = static_cast<int64_t>(log_mel_.settings().hop);
     const int64_t shortest = (subsampling_ + 1) * hop;  // two frames, which the methods need
-    log_mel_.push(std::vector<float>(std::max<int64_t>(shortest - sample_count_, 0)), features_.values);
+    log_mel_.push(std::vector<float>(std::max<int64_t>(shortest - sample_count_, 0)),
+                  features_.values);
     log_mel_.finish(features_.values);
     describe(result);
     while (features_.count() > before_) diarize_chunk(result);

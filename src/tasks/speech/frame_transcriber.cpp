@@ -4,7 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-
 #include "tasks/speech/listener.h"
 #include "tasks/speech/transcript.h"
 
@@ -44,12 +43,14 @@ class FrameTranscriber final : public Listener {
 
   void push(std::span<const float> samples, SpeechResult& result) override {
     log_mel_.push(samples, features_.values);
-    while (features_.count() > most_frames_) transcribe(quietest_frame(features_, most_frames_), result);
+    while (features_.count() > most_frames_)
+      transcribe(quietest_frame(features_, most_frames_), result);
   }
 
   void finish(SpeechResult& result) override {
     log_mel_.finish(features_.values);
-    if (features_.count() > most_frames_) transcribe(quietest_frame(features_, most_frames_), result);
+    if (features_.count() > most_frames_)
+      transcribe(quietest_frame(features_, most_frames_), result);
     if (features_.count() > 0) transcribe(features_.count(), result);
     transcript_.finish(result);
   }
@@ -102,7 +103,8 @@ class FrameTranscriber final : public Listener {
                  : runner_.call(join, {rows})[0]);
       for (unread.reset(); !unread && frame < std::min(first + block, frames);) {
         const int64_t token = choices.at(2 * (frame - first));
-        const int64_t span = durations.empty() ? 1 : durations.at(choices.at(2 * (frame - first) + 1));
+        const int64_t span =
+            durations.empty() ? 1 : durations.at(choices.at(2 * (frame - first) + 1));
         int64_t advance = durations.empty() ? 0 : std::clamp<int64_t>(span, 0, frames);
         if (token != blank_) {
           add(token, frame, frame + span, result);
@@ -117,7 +119,9 @@ class FrameTranscriber final : public Listener {
 
   void add(int64_t token, int64_t first, int64_t end, SpeechResult& result) {
     const double hop_seconds = static_cast<double>(log_mel_.settings().hop) / model_.rate;
-    const auto seconds = [&](int64_t frame) { return (first_frame_ + frame * subsampling_) * hop_seconds; };
+    const auto seconds = [&](int64_t frame) {
+      return (first_frame_ + frame * subsampling_) * hop_seconds;
+    };
     transcript_.add(static_cast<Token>(token), seconds(first), seconds(end), result);
   }
 

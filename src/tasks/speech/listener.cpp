@@ -34,7 +34,8 @@ std::unique_ptr<Listener> make_listener(SpeechModel& model, const SpeechOptions&
   const std::string_view kind = model.settings()["kind"].text();
   if (kind == "windows") return make_window_transcriber(model, options);
   if (options.translate) stop(INGOT_INVALID_ARGUMENT, "this model cannot translate");
-  if (!options.language.empty()) stop(INGOT_INVALID_ARGUMENT, "this model cannot be told a language");
+  if (!options.language.empty())
+    stop(INGOT_INVALID_ARGUMENT, "this model cannot be told a language");
   if (kind == "ctc" || kind == "transducer") return make_frame_transcriber(model);
   if (kind == "live") return make_live_transcriber(model);
   if (kind == "detector") return make_detector(model, options.rules);

@@ -70,7 +70,9 @@ class Rows {
     return Tensor::view(rows(first, count).data(), {count, width_});
   }
 
-  void append(std::span<const float> rows) { values.insert(values.end(), rows.begin(), rows.end()); }
+  void append(std::span<const float> rows) {
+    values.insert(values.end(), rows.begin(), rows.end());
+  }
   void drop(int64_t count) { values.erase(values.begin(), values.begin() + rows(0, count).size()); }
 
   std::vector<float> values;

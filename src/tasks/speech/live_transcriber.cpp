@@ -42,7 +42,9 @@ class LiveTranscriber final : public Listener {
   }
 
  private:
-  void add_silence(int64_t samples) { log_mel_.push(std::vector<float>(samples), features_.values); }
+  void add_silence(int64_t samples) {
+    log_mel_.push(std::vector<float>(samples), features_.values);
+  }
 
   void advance(SpeechResult& result) {
     // Audio that has piled up is encoded many steps at once, for one reading of the weights.
@@ -67,7 +69,8 @@ class LiveTranscriber final : public Listener {
 
     const int64_t step = position_ - 1 - steps_before_ - delay_;
     const auto seconds = [&](int64_t steps) {
-      return static_cast<double>(std::clamp<int64_t>(steps * step_samples_, 0, sample_count_)) / model_.rate;
+      return static_cast<double>(std::clamp<int64_t>(steps * step_samples_, 0, sample_count_)) /
+             model_.rate;
     };
     transcript_.add(static_cast<Token>(token_), seconds(step), seconds(step + 1), result);
     transcript_.wait_until(seconds(step + 1), result);

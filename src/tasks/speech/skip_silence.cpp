@@ -54,7 +54,8 @@ class SilenceSkipper final : public Listener {
       if (goes_on || probability >= rules_.threshold) last_speech_ = scored_;
       const int64_t frame = scored_++ - margin_;
       if (frame < 0) continue;
-      const std::span<const float> samples = rest.first(std::min<size_t>(rules_.frame, rest.size()));
+      const std::span<const float> samples =
+          rest.first(std::min<size_t>(rules_.frame, rest.size()));
       rest = rest.subspan(samples.size());
       if (last_speech_ < frame - margin_) continue;
       const int64_t first = frame * rules_.frame;

@@ -91,7 +91,8 @@ std::vector<float> SpeakerCache::scores_for(int64_t speaker) const {
     scores[frame] += recency_bonus;
   }
   // These see to it that a speaker who says little still keeps a share.
-  for (const int64_t frame : best_of(scores, setting("strong_boosts"))) scores[frame] += 2 * kLogTwo;
+  for (const int64_t frame : best_of(scores, setting("strong_boosts")))
+    scores[frame] += 2 * kLogTwo;
   for (const int64_t frame : best_of(scores, setting("weak_boosts"))) scores[frame] += kLogTwo;
   return scores;
 }
@@ -112,6 +113,7 @@ void SpeakerCache::compress() {
   kept.resize(setting("length"), -1);
 
   std::vector<float> silence;
+  silence.reserve(silence_sum_.size());
   for (const double sum : silence_sum_) {
     silence.push_back(static_cast<float>(sum / std::max<int64_t>(silence_count_, 1)));
   }

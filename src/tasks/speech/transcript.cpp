@@ -6,7 +6,8 @@ namespace ingot::tasks {
 namespace {
 
 constexpr double kPauseSeconds = 1.5;
-// A segment ends at the next word once it is this long, and at twice that in a script with no spaces.
+// A segment ends at the next word once it is this long, and at twice that in a script with no
+// spaces.
 constexpr double kLongSeconds = 12;
 constexpr const char* kSpaces = " \t\r\n";
 
@@ -30,7 +31,8 @@ void Transcript::add(Token token, double start, double end, SpeechResult& result
   const std::string text = stream_.add(token);
   if (!segment_.words.empty() && !text.empty()) {
     const double length = start - segment_.start;
-    const bool is_done = is_complete_at(start) || ends_sentence(segment_.text) || length > kLongSeconds;
+    const bool is_done =
+        is_complete_at(start) || ends_sentence(segment_.text) || length > kLongSeconds;
     if ((is_done && text.starts_with(' ')) || length > 2 * kLongSeconds) close_segment(result);
   }
   segment_.tokens.push_back(token);

@@ -52,7 +52,8 @@ WindowDecoder::WindowDecoder(SpeechModel& model, const SpeechOptions& options)
     if (options.translate) stop(INGOT_INVALID_ARGUMENT, "this model cannot translate");
     language_ = "en";
   } else {
-    prompt_.insert(prompt_.end(), {0, read_token(settings[options.translate ? "translate" : "transcribe"])});
+    prompt_.insert(prompt_.end(),
+                   {0, read_token(settings[options.translate ? "translate" : "transcribe"])});
   }
   if (!options.language.empty()) choose_language(options.language);
 }
@@ -69,7 +70,8 @@ void WindowDecoder::choose_language(const std::string& name) {
   const Json languages = model_.settings()["languages"];
   if (languages[code].is_null()) {
     std::string known = language_;
-    for (const Json& each : languages.items()) known += (known.empty() ? "" : " ") + std::string(each.key());
+    for (const Json& each : languages.items())
+      known += (known.empty() ? "" : " ") + std::string(each.key());
     stop(INGOT_INVALID_ARGUMENT, "this model has no language '{}'; it has: {}", name, known);
   }
   language_ = code;

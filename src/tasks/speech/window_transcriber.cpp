@@ -57,7 +57,8 @@ class WindowTranscriber final : public Listener {
     window.append(features_.rows(0, frames));
     // The peak so far stands in for that of the whole recording, which may not have come yet.
     peak_ = std::max(peak_, std::ranges::max(window.values));
-    audio::limit_range(window.values, peak_, static_cast<float>(model_.settings()["range"].number()));
+    audio::limit_range(window.values, peak_,
+                       static_cast<float>(model_.settings()["range"].number()));
     window.values.resize(window_frames_ * window.width());
     model_.runner.call(encode_, {window.view(0, window_frames_)});
   }
@@ -78,11 +79,13 @@ class WindowTranscriber final : public Listener {
     }
     const bool is_closed = tokens.size() > 1 && is_timestamp(tokens.back());
     if (last_end && !is_closed) return *last_end;  // the rest is heard again, with what follows it
-    add_segment(tokens, last_end ? frame_of(tokens[0]) : 0, is_closed ? frame_of(tokens.back()) : frames, result);
+    add_segment(tokens, last_end ? frame_of(tokens[0]) : 0,
+                is_closed ? frame_of(tokens.back()) : frames, result);
     return frames;
   }
 
-  void add_segment(std::span<const Token> tokens, int64_t first, int64_t end, SpeechResult& result) {
+  void add_segment(std::span<const Token> tokens, int64_t first, int64_t end,
+                   SpeechResult& result) {
     SpeechSegment segment = {.start = seconds_at(first), .end = seconds_at(end)};
     for (const Token token : tokens) {
       if (decoder_.is_text(token)) segment.tokens.push_back(token);
@@ -114,7 +117,8 @@ class WindowTranscriber final : public Listener {
 
 }  // namespace
 
-std::unique_ptr<Listener> make_window_transcriber(SpeechModel& model, const SpeechOptions& options) {
+std::unique_ptr<Listener> make_window_transcriber(SpeechModel& model,
+                                                  const SpeechOptions& options) {
   return std::make_unique<WindowTranscriber>(model, options);
 }
 
