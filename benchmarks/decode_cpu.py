@@ -22,8 +22,8 @@ import numpy as np
 # For each width: Ingot's options, the largest error of its logits, and llama.cpp's types.
 WIDTHS: dict[str, tuple[dict[str, str], float, list[str]]] = {
     "32": ({}, 1e-4, ["f32"]),
-    "16": ({"precision": "fp16"}, 0.01, ["f16"]),
-    "8": ({"weights": "int8"}, 0.002, ["q8_0"]),
+    "16": ({}, 0.01, ["f16"]),
+    "8": ({"weights": "int8"}, 0.02, ["q8_0"]),
     "4": ({"weights": "int4"}, 0.1, ["q4_0", "q4_1"]),
 }
 
@@ -84,10 +84,12 @@ def our_file(width: str, args: argparse.Namespace) -> Path:
         import torch
 
         options, largest_error, _ = WIDTHS[width]
-        model = decoders.random_llama(args.model, torch.float32, "cpu")
+        dtype = torch.float16 if width == "16" else torch.float32
+        model = decoders.random_llama(args.model, dtype, "cpu")
         compiled = decoders.export(model, **options)
-        tokens, logits = decoders.logits_after_steps(ingot.Generator(compiled), 16)
-        error = decoders.error(logits, decoders.logits_of(model, tokens))
+        tokens = decoders.random_tokens(24)
+        expected = decoders.reference_logits(model.float(), tokens)
+        error = decoders.logit_error(compiled, tokens, expected)
         print(f"{path.name}: error against FP32 {error:.1e}", flush=True)
         if not error < largest_error:
             raise SystemExit("the logits are wrong")

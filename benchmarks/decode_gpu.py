@@ -23,12 +23,14 @@ def copy_bandwidth() -> float:
     return 2 * source.nbytes / gpu_timing.medians(lambda: target.copy_(source))[0]
 
 
-def check(generator: ingot.Generator, name: str) -> None:
+def check(compiled: ingot.Model, name: str) -> None:
     model = decoders.random_llama(name, torch.bfloat16, "cuda")
-    tokens, ours = decoders.logits_after_steps(generator, 128)
-    theirs = decoders.logits_of(model, tokens)
-    exact = decoders.logits_of(model.float(), tokens)
-    error, their_error = decoders.error(ours, exact), decoders.error(theirs, exact)
+    tokens = decoders.random_tokens(136)
+    theirs = decoders.reference_logits(model, tokens)
+    exact = decoders.reference_logits(model.float(), tokens)
+    error = decoders.logit_error(compiled, tokens, exact)
+    last = slice(-1 - decoders.CHECKED_STEPS, None)
+    their_error = decoders.error(theirs[last], exact[last])
     print(f"error against FP32: {error:.3f}; transformers' in BF16: {their_error:.3f}")
     if not error < 2 * their_error:
         raise SystemExit("the logits are wrong")
@@ -65,14 +67,13 @@ def main() -> None:
         compiled = decoders.export(model, weights=args.weights)
         if args.file:
             compiled.save(args.file)
-    generator = ingot.Generator(compiled)
     print(f"{torch.cuda.get_device_name()}, {args.model}, {args.weights or 'bf16'}")
-    check(generator, args.model)
+    check(compiled, args.model)
 
     bandwidth = copy_bandwidth()
     ceiling = bandwidth / weight_bytes(args.model)
     print(f"{bandwidth / 1e12:.2f} TB/s allows {ceiling:.0f} tokens/s in BF16")
-    report(generator, args.prompts, ceiling)
+    report(ingot.Generator(compiled), args.prompts, ceiling)
 
 
 if __name__ == "__main__":

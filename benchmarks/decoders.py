@@ -26,6 +26,7 @@ SIZES: dict[str, dict[str, int]] = {
     },
 }
 CONTEXT = 4096
+CHECKED_STEPS = 8
 
 
 def random_llama(name: str, dtype: Any, device: str) -> Any:
@@ -58,25 +59,31 @@ def random_tokens(count: int) -> list[int]:
     return [int(token) for token in np.random.default_rng(1).integers(10, 500, count)]
 
 
-def logits_of(model: Any, tokens: list[int]) -> Any:
-    """transformers' logits of the token after these."""
+def reference_logits(model: Any, tokens: list[int]) -> Any:
+    """transformers' logits after each of the tokens."""
     import torch
 
-    with torch.no_grad():
-        given = torch.tensor([tokens], device=model.device)
-        return model(given, use_cache=False, logits_to_keep=1).logits[0, -1].float().cpu().numpy()
-
-
-def logits_after_steps(generator: ingot.Generator, prompt: int) -> tuple[list[int], Any]:
-    """Some tokens and the logits after them, from a cache that prefill and decode have filled."""
-    generator.reset()
-    tokens = random_tokens(prompt)
-    tokens += generator.generate(tokens, max_new_tokens=8, temperature=0, ignore_end=True).tokens
-    return tokens, generator.logits(tokens)
+    given = torch.tensor([tokens], device=model.device)
+    return model(given, use_cache=False).logits[0].float()
 
 
 def error(actual: Any, expected: Any) -> float:
-    return float(np.abs(actual - expected).max() / np.abs(expected).max())
+    return float((actual - expected).abs().max() / expected.abs().max())
+
+
+def logit_error(compiled: ingot.Model, tokens: list[int], expected: Any) -> float:
+    """Of a prefill of all but the last few tokens, and of a step on each of those."""
+    import torch
+
+    prompt = len(tokens) - CHECKED_STEPS
+    history = torch.zeros(CONTEXT + 1, dtype=torch.int64, device=expected.device)
+    positions = torch.arange(prompt, device=expected.device)
+    session, logits = compiled.session(), []
+    for step in range(1 + CHECKED_STEPS):
+        history[: len(tokens)] = torch.tensor(tokens)  # over the model's own choice
+        call = ("decode", history) if step else ("prefill", history, positions, positions[-1:])
+        logits.append(session.run(*call))
+    return error(torch.stack(logits), expected[prompt - 1 :])
 
 
 def rates(generator: ingot.Generator, prompt: int, steps: int) -> tuple[float, float]:

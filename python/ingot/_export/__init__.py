@@ -51,7 +51,9 @@ def export(
     if context is not None and (not isinstance(context, int) or context < 4):
         raise InvalidArgumentError(f"context is a number of tokens, at least 4, got {context!r}")
     source = os.fspath(source) if isinstance(source, os.PathLike) else source
-    request = Request(source, device, precision, context, processor, chat_template)
+    request = Request(
+        source, device, precision, context, processor, chat_template, options.get("weights")
+    )
     for name in _KINDS:
         kind = importlib.import_module(f"{__name__}.{name}")
         if kind.accepts(request):

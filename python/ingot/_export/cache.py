@@ -33,11 +33,14 @@ class _Layer(nn.Module):
     keys: Tensor
     values: Tensor
 
-    def __init__(self, key: Tensor, value: Tensor, context: int, window: int | None) -> None:
+    def __init__(
+        self, key: Tensor, value: Tensor, context: int, window: int | None, dtype: torch.dtype | None
+    ) -> None:
         super().__init__()
         self.window = window
         for name, like in (("keys", key), ("values", value)):
-            self.register_buffer(name, like.new_zeros(1, like.shape[1], context, like.shape[3]))
+            shape = (1, like.shape[1], context, like.shape[3])
+            self.register_buffer(name, like.new_zeros(shape, dtype=dtype))
 
 
 class KeyValueCache(nn.Module):
@@ -45,10 +48,17 @@ class KeyValueCache(nn.Module):
 
     `probe` calls the model once, on any short input with `use_cache=False`, to show its layers and
     their windows. Keep the cache in the same module as the model, and call the model within `at`.
-    Attention that is not causal, such as cross-attention, runs as usual and with no mask.
+    Attention that is not causal, such as cross-attention, runs as usual and with no mask. The cache
+    is of `dtype` where that is given and saves time.
     """
 
-    def __init__(self, model: nn.Module, context: int, probe: Callable[[], Any]) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        context: int,
+        probe: Callable[[], Any],
+        dtype: torch.dtype | None = None,
+    ) -> None:
         super().__init__()
         self.context = context
         self.layers = nn.ModuleList()
@@ -56,7 +66,9 @@ class KeyValueCache(nn.Module):
         self._configs = {id(c): c for c in configs if hasattr(c, "_attn_implementation")}
 
         def note(query: Tensor, key: Tensor, value: Tensor, window: Any, **options: Any) -> Tensor:
-            self.layers.append(_Layer(key, value, context, window))
+            # Attention that is spelt out would widen the whole cache on every step.
+            is_whole = options["softcap"] is None and options["s_aux"] is None
+            self.layers.append(_Layer(key, value, context, window, dtype if is_whole else None))
             return query.new_zeros(*query.shape[:-1], value.shape[-1])
 
         with self._hooked(_Hooks(note, lambda rule: _window_of(rule, context))), torch.no_grad():
@@ -85,9 +97,10 @@ class KeyValueCache(nn.Module):
             if (window := layer.window) not in masks:
                 first = torch.zeros_like(end) if window is None else slots[None] - (window - 1)
                 masks[window] = ((every >= first[..., None]) & (every < end[..., None]))[:, None]
-            layer.keys.index_copy_(2, slots, key)
-            layer.values.index_copy_(2, slots, value)
-            return _attention(query, layer.keys, layer.values, masks[window], **options)
+            layer.keys.index_copy_(2, slots, key.to(layer.keys.dtype))
+            layer.values.index_copy_(2, slots, value.to(layer.values.dtype))
+            keys, values = layer.keys.to(key.dtype), layer.values.to(value.dtype)
+            return _attention(query, keys, values, masks[window], **options)
 
         return self._hooked(_Hooks(attend))
 

@@ -26,7 +26,7 @@ CHUNK = 512
 class Decoder(nn.Module):
     position: Tensor  # of the first token that is not in the cache
 
-    def __init__(self, model: Any, context: int) -> None:
+    def __init__(self, model: Any, context: int, cache_dtype: torch.dtype | None = None) -> None:
         super().__init__()
         self.model = model
         kinds = set(getattr(model.config.get_text_config(), "layer_types", None) or ())
@@ -41,7 +41,7 @@ class Decoder(nn.Module):
             self.vocabulary = len(self._logits(tokens, positions, self.position))
 
         try:
-            self.cache = KeyValueCache(model, context, probe)
+            self.cache = KeyValueCache(model, context, probe, cache_dtype)
         except (AttributeError, TypeError) as error:  # it took the stand-in for a mask as a tensor
             raise UnsupportedError(
                 f"{type(model).__name__} does not leave its attention and masks to transformers' "

@@ -33,6 +33,7 @@ class Request:
         context: int | None,
         processor: Any,
         uses_chat_template: bool = True,
+        weights: str | None = None,
     ) -> None:
         if not isinstance(source, (str, torch.nn.Module)):
             raise InvalidArgumentError(
@@ -41,6 +42,7 @@ class Request:
         self.source = source
         self.name = source if isinstance(source, str) else type(source).__name__
         self.context = context
+        self.weights = weights
         self.uses_chat_template = uses_chat_template
         self.precision = _options.precision(precision, None)
         weight = None if isinstance(source, str) else next(source.parameters(), None)

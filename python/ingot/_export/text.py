@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import torch
+
 from ingot._export import chat
 from ingot._export.decoder import Decoder
 from ingot._export.request import Recipe, Request, transformers
@@ -60,7 +62,9 @@ def load_decoder(request: Request, auto_class: Any, tokenizer: Any, recipe: Reci
     ends = generation.eos_token_id if generation.eos_token_id is not None else tokenizer.eos_token_id
     recipe.settings["end_tokens"] = [ends] if isinstance(ends, int) else list(ends or ())
     recipe.settings["defaults"] = _defaults(generation)
-    return Decoder(model, context)
+    # Beside narrow weights, a long float32 cache would be most of what a step reads.
+    narrows = request.weights and request.device == "cpu" and model.dtype == torch.float32
+    return Decoder(model, context, torch.float16 if narrows else None)
 
 
 def _context(request: Request) -> int:
