@@ -118,7 +118,7 @@ int input_registers(const Problem& problem, int strip, int blocks) {
 
 int strip_width(const Problem& problem, int blocks, int columns, int spare_registers) {
   constexpr int kWide = 16;
-  constexpr int kMostForColumns = 32;  // more would leave no room to load the next strip's early
+  constexpr int kMostForColumns = 48;  // more would leave no room to load the next strip's early
   const bool is_possible = size_of(problem.result.dtype) == 1 && columns % (4 * kWide) == 0 &&
                            is_multiple_of(problem.columns(), 4 * kWide) &&
                            moves_as_strips(problem.result, kWide);
