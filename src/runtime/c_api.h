@@ -56,10 +56,8 @@ Status read_load_options(const ingot_load_options* given, ingot_load_options& op
     }                                                                  \
   } while (false)
 
-#define INGOT_REQUIRE(condition)                                                            \
-  do {                                                                                      \
-    if (!(condition)) {                                                                     \
-      return ::ingot::fail(INGOT_INVALID_ARGUMENT, "%s: expected %s", __func__, #condition) \
-          .to_c();                                                                          \
-    }                                                                                       \
+#define INGOT_REQUIRE(condition)                                                                  \
+  do {                                                                                            \
+    if (condition) break;                                                                         \
+    return ::ingot::fail(INGOT_INVALID_ARGUMENT, "%s: expected %s", __func__, #condition).to_c(); \
   } while (false)

@@ -40,7 +40,9 @@ fails in PyTorch itself.
 {fallbacks}
 
 `pytest tests/python/test_opinfo.py` runs a seeded few. With `--full` it runs all of the above, and
-four samples of each entry in each other dtype; `--device cuda` picks the GPU.
+four samples of each entry in each other dtype; `--device cuda` picks the GPU. On an H200, three
+float32 samples of every entry have been compared, at `optimization_level=0`: 496 entries compile
+with no fallback and match, 32 match through fallback, and none gives a wrong value or an error.
 
 ## Converters
 
