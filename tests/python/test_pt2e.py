@@ -103,7 +103,7 @@ def test_what_torchao_makes(tmp_path):
     x = randn(4, 3, 8, 8)
     quantizer = x86.X86InductorQuantizer()
     quantizer.set_global(x86.get_default_x86_inductor_quantization_config())
-    prepared = flow.prepare_pt2e(torch.export.export(module, (x,)).module(), quantizer)
+    prepared = flow.prepare_pt2e(torch.export.export(module, (x,), strict=True).module(), quantizer)
     prepared(x)
     converted = flow.convert_pt2e(prepared)
     torch.export.save(torch.export.export(converted, (x,)), tmp_path / "model.pt2")

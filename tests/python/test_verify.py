@@ -1,9 +1,13 @@
 """`verify` names the layer at fault."""
 
+import re
+
 import ingot
+import numpy as np
 import pytest
 import torch
 from helpers import Fn
+from ingot.__main__ import main
 from torch import nn, randn
 
 
@@ -108,6 +112,28 @@ def test_state_and_inputs_are_left_as_they_were():
     assert [layer.error for layer in result.layers] == [0, 0, 0]
     assert (module.total.sum(), x.sum()) == (0, 3)
     assert model(x, step=3)["sum"].tolist() == [6, 6, 6]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_the_program_names_the_module_and_line_from_a_pt2(dtype, tmp_path, capsys):
+    class Scaled(nn.Module):
+        def forward(self, x):
+            return x.float().to(x.dtype) * 300
+
+    module = nn.Sequential(nn.Linear(8, 8), Scaled(), nn.Linear(8, 8)).to(dtype)
+    x = 1000 * randn(4, 8, dtype=dtype)
+    rows = ({0: torch.export.Dim("rows", max=9)},)
+    files = [str(tmp_path / name) for name in ("m.ingot", "m.pt2", "x.npy")]
+    torch.export.save(torch.export.export(module, (x,), dynamic_shapes=rows), files[1])
+    ingot.compile(files[1], precision="fp16").save(files[0])
+
+    np.save(files[2], x[:3].numpy() / 1000)
+    assert main(["verify", *files[:2], "--input", files[2]]) == 0
+    assert main(["verify", *files[:2]]) == 1
+    verdict = capsys.readouterr().out.splitlines()[-1]
+    layer = r"aten.mul.Tensor \(1" if dtype == torch.float16 else r"aten.linear.default \(2"
+    assert re.match(rf"the first layer that (overflows|gives NaN) is {layer}", verdict)
+    assert dtype == torch.float32 or "test_verify.py:" in verdict
 
 
 def test_bad_arguments():

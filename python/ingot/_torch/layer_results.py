@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import operator
 import re
 import tempfile
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import fx
-from torch.export.graph_signature import OutputKind, OutputSpec, TensorArgument
+from torch.export.graph_signature import InputKind, OutputKind, OutputSpec, TensorArgument
 
 from ingot._capture import sources
 from ingot._capture.program import Program
@@ -36,41 +35,28 @@ _NUMERIC_OPTIONS = (
 
 
 class Layer(NamedTuple):
-    """A call, named so that it is the same in a half module and in its FP32 copy."""
-
+    name: str
     operator: str
     module: str
     source: str
-    repeat: int
 
 
 class Probe:
     """A module captured for one call, and changed to return the result of each layer."""
 
     def __init__(self, module: Any, call: Any, device: str) -> None:
+        """`module` is a copy that this may change, or such a copy of an ExportedProgram."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", IngotWarning)
             (self._program,) = sources.capture(module, *call, None, device, {}, lambda: None)
         nodes = [node for node in self._program.exported.graph.nodes if _is_layer(node)]
-        seen: collections.Counter[tuple[str, str, str]] = collections.Counter()
-        self.names: dict[Layer, str] = {}
-        for node in nodes:
-            seen[origin := _origin(node, self._program.prefix)] += 1
-            self.names[Layer(*origin, seen[origin])] = node.name
+        self.layers = [Layer(node.name, *_origin(node, self._program.prefix)) for node in nodes]
         _return_copies(self._program, nodes)
 
-    def eager(self, inputs: list[torch.Tensor]) -> dict[Layer, torch.Tensor]:
-        exported = self._program.exported
-        tensors = exported.state_dict | exported.constants
-        weights = [
-            tensors[spec.target] if spec.kind.name == "PARAMETER" else tensors[spec.target].clone()
-            for spec in exported.graph_signature.input_specs
-            if spec.target
-        ]
-        results = fx.Interpreter(exported.graph_module).run(*weights, *inputs)
-        return dict(zip(self.names, results, strict=True))
+    def eager(self, inputs: list[Any]) -> list[torch.Tensor]:
+        return run_in_fp32(self._program.exported, inputs)
 
-    def compiled_like(self, model: Model, call: Any) -> dict[Layer, torch.Tensor]:
+    def compiled_like(self, model: Model, call: Any) -> list[torch.Tensor]:
         stored = model.report.get("options", {})
         options = {name: stored[name] for name in _NUMERIC_OPTIONS if name in stored}
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
@@ -88,7 +74,36 @@ class Probe:
                 **options,
             )
         args, kwargs = call
-        return dict(zip(self.names, probed(*args, **kwargs), strict=True))
+        return list(probed(*args, **kwargs))
+
+
+def run_in_fp32(exported: torch.export.ExportedProgram, inputs: list[Any]) -> list[Any]:
+    """From the program's flat inputs to its flat results, where its weights are."""
+    device = sources.weight_device(exported)
+    tensors = exported.state_dict | exported.constants
+    given = iter(inputs)
+    values = []
+    for spec in exported.graph_signature.input_specs:
+        value = tensors[spec.target] if spec.target else next(given)
+        if isinstance(value, torch.Tensor):
+            place = value.device if spec.target else device
+            may_change = spec.kind != InputKind.PARAMETER
+            value = value.to(place, _widened(value.dtype), copy=may_change)
+        values.append(value)
+    results = _WideInterpreter(exported.graph_module).run(*values)
+    pairs = zip(results, exported.graph_signature.output_specs, strict=True)
+    return [result for result, spec in pairs if spec.kind == OutputKind.USER_OUTPUT]
+
+
+def _widened(value: Any) -> Any:
+    return torch.float32 if value is torch.float16 or value is torch.bfloat16 else value
+
+
+class _WideInterpreter(fx.Interpreter):
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        if target is torch.ops.aten._assert_tensor_metadata.default:
+            return None
+        return super().call_function(target, *fx.node.map_aggregate((args, kwargs), _widened))
 
 
 def _return_copies(program: Program, nodes: list[fx.Node]) -> None:

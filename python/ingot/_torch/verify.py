@@ -11,11 +11,13 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.export import ExportedProgram
+from torch.fx._pytree import tree_flatten_spec
 
 from ingot import _structure
 from ingot._model import Model
 from ingot._report import table
-from ingot._torch.layer_results import Probe
+from ingot._torch.layer_results import Probe, run_in_fp32
 from ingot.errors import InvalidArgumentError
 
 _TOLERANCES = {"fp32": 1e-4, "tf32": 5e-3, "fp16": 2e-2, "bf16": 1e-1, "int8": 2e-1, "int4": 5e-1}
@@ -93,8 +95,6 @@ def verify(
         raise InvalidArgumentError(
             f"expected the compiled model and then the module, got {_structure.show(model)} first"
         )
-    if isinstance(module, torch.export.ExportedProgram):
-        module = module.module()
     if tolerance is None:
         tolerance = _default_tolerance(model, module, call)
     if not isinstance(tolerance, (int, float)) or not tolerance >= 0:
@@ -104,9 +104,7 @@ def verify(
     args, keywords = _copied(call, model.device, widen=False)
     ours = session.run(method, *args, **keywords) if method else session(*args, **keywords)
     with _exact():
-        args, keywords = _copied(call, model.device)
-        theirs = _module_copy(module, model.device)(*args, **keywords)
-        got, want = _tensors(ours), _tensors(theirs)
+        got, want = _tensors(ours), _tensors(_eager(module, call, model.device))
         if len(got) != len(want):
             raise InvalidArgumentError(
                 f"the model gives {len(got)} tensors, the module {len(want)}"
@@ -120,7 +118,8 @@ def verify(
 
 def _half_dtypes(module: Any, call: Any) -> list[torch.dtype]:
     owner = getattr(module, "__self__", module)
-    weights = (*owner.parameters(), *owner.buffers()) if isinstance(owner, nn.Module) else ()
+    has_weights = isinstance(owner, (nn.Module, ExportedProgram))
+    weights = (*owner.parameters(), *owner.buffers()) if has_weights else ()
     return [x.dtype for x in (*weights, *_tensors(call)) if x.dtype in _PRECISIONS]
 
 
@@ -135,22 +134,30 @@ def _default_tolerance(model: Model, module: Any, call: Any) -> float:
     return max(_TOLERANCES.get(name, _TOLERANCES["fp32"]) for name in used)
 
 
+def _eager(module: Any, call: Any, device: str) -> Any:
+    if isinstance(module, ExportedProgram):
+        return run_in_fp32(module, _flat_inputs(module, call))
+    args, kwargs = _copied(call, device)
+    return _module_copy(module, device)(*args, **kwargs)
+
+
+def _flat_inputs(module: Any, call: Any) -> list[Any]:
+    if isinstance(module, ExportedProgram):
+        return tree_flatten_spec(call, module.call_spec.in_spec)
+    return _tensors(call)
+
+
 def _layers(model: Model, module: Any, call: Any, tolerance: float) -> list[Comparison]:
     """Compiles the module again, in the same way, with every operator's result as an output."""
-    device = model.device
-    wide_call = _copied(call, device)
-    reference = probe = Probe(_module_copy(module, device), wide_call, device)
-    if not reference.names:
+    call = _copied(call, model.device, widen=False)
+    probe = Probe(_module_copy(module, model.device, widen=False), call, model.device)
+    if not probe.layers:
         return []
-    own_call = _copied(call, device, widen=False)
-    if _half_dtypes(module, call):
-        probe = Probe(_module_copy(module, device, widen=False), own_call, device)
-    want = reference.eager(_tensors(wide_call))
-    got = probe.compiled_like(model, own_call)
+    want = probe.eager(_flat_inputs(module, call))
+    got = probe.compiled_like(model, call)
     return [
-        Comparison(name, *_compare(got[layer], want[layer], tolerance), *layer[:3])
-        for layer, name in probe.names.items()
-        if layer in want
+        Comparison(layer.name, *_compare(ours, theirs, tolerance), *layer[1:])
+        for layer, ours, theirs in zip(probe.layers, got, want, strict=True)
     ]
 
 
