@@ -150,6 +150,7 @@ void set_precision(Pipeline& pipeline, PrecisionPlan& plan, const CompileOptions
     findings.calibration = std::make_shared<Calibration>(plan.calibration());
   }
   lower_precision(pipeline, plan, plan.precisions());
+  plan.warn_if_idle(pipeline.program(), findings.warnings);
 }
 
 Rewrites decompose_unless_kept(const Backend& backend, std::vector<Op> ops) {

@@ -57,7 +57,8 @@ def test_fp16_raises_the_layers_round_an_overflow(device):
     module[2].weight.data *= 1000
     module[3].weight.data /= 1000
     model = compiled(module, x, device, precision="fp16", max_error=5e-3)
-    assert sorted(model.report["budget"]["raised"]) in (["3"], ["2", "3"])
+    # The CPU's kernel stores the large values in FP32 for their reader; a GPU's library may not.
+    assert sorted(model.report["budget"]["raised"]) == (["3"] if device == "cpu" else ["2", "3"])
     assert error(model(x.to(device)), module(x)) <= 5e-3
 
 

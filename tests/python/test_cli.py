@@ -10,7 +10,7 @@ import ingot
 import numpy as np
 import pytest
 import torch
-from helpers import Fn, assert_close
+from helpers import Fn, assert_close, error
 from ingot import _native
 from PIL import Image, ImageOps
 from skimage import data
@@ -231,6 +231,21 @@ def test_torchscript_and_verify_go_to_python(files):
     succeed("compile", "script.pt", "--input", "2x3x5x6")
     assert_close(ingot.load("script.ingot")(x), files.module(x).detach())
     succeed("verify", files.model, files.pt2)
+
+
+def test_int8_from_npy_files(files):
+    x = randn(40, 3, 5, 6)
+    np.save("a.npy", x[:30].numpy())
+    np.save("b.npy", x[30:].numpy())
+    Path("notes.txt").write_text("hello")
+    int8 = ("compile", files.pt2, "--precision", "int8", "--calibration-file", "ranges.json")
+    succeed(*int8, "-o", "first.ingot", "--calibration", "a.npy", "--calibration", "forward=b.npy")
+    succeed(*int8, "-o", "again.ingot")
+    got = ingot.load("first.ingot")(x[:4])
+    assert 1e-4 < error(got, files.module(x[:4])) < 5e-2
+    assert torch.equal(ingot.load("again.ingot")(x[:4]), got)
+    assert "expected an .npy file" in fail(*int8, "-o", "x.ingot", "--calibration", "notes.txt")
+    assert "sample 0" in fail(*int8, "-o", "x.ingot", "--calibration", "a.npy,b.npy")
 
 
 def test_bad_inputs_are_named(files):

@@ -60,6 +60,14 @@ def test_what_cannot_be_rounded_is_left_alone():
     assert found == {"0": "fp32", "1": "int4", "2": "fp32", "3": "fp32"}
 
 
+def test_a_warning_where_nothing_qualifies():
+    layer, x = nn.Linear(4, 4), randn(2, 4)
+    with pytest.warns(ingot.IngotWarning, match="no weights are quantised"):
+        ingot.compile(layer, (x,), weights="int8")
+    with pytest.warns(ingot.IngotWarning, match="no layer is in int8"):
+        ingot.compile(layer, (x,), precision="int8", calibration=[x])
+
+
 def test_pins_choose_each_layers_weights():
     module = nn.Sequential(*(nn.Linear(64, 64) for _ in range(3)))
     pins = {"1": "int8", "2": "fp32"}
@@ -74,6 +82,7 @@ def test_a_tied_embedding_is_stored_once(bits, limit, device):
     ids = torch.tensor([[0, 5, 1023]], device=device)
     model = ingot.compile(module, (ids,), weights=f"int{bits}", optimization_level=0)
     assert error(model(ids), module(ids)) < limit
+    assert precisions(model, "weights") == dict.fromkeys("01", f"int{bits}")
     if device == "cpu":
         assert len(model.to_bytes()) < 1024 * 256 * (bits + 3) / 8
     with pytest.raises(ingot.IndexOutOfRangeError):

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "compiler/error.h"
+#include "compiler/ir/builder.h"
 #include "compiler/quantize/samples.h"
 #include "compiler/quantize/weight_set.h"
 
@@ -46,6 +47,23 @@ Error error_of(const Constant& ours, const Constant& reference) {
   return error.largest == 0 ? error : Error{error.largest / peak, error.squared / energy};
 }
 
+// Ingot's kernels hand a product to its epilogue unrounded, but a GPU's libraries store it first. So
+// that a budget holds whichever is chosen, a further reader makes the CPU store it too.
+Program with_halves_stored(Program program) {
+  for (Method& method : program.methods) {
+    for (Graph& graph : method.variants) {
+      Builder b(graph);
+      for (const NodePtr& node : std::vector(graph.nodes)) {
+        if (node->op != Op::kMatMul && node->op != Op::kConv) continue;
+        if (!is_half(node->results[0].dtype)) continue;
+        const Value sum = b.reduce(node->result(), Reduction::kSum, identity_order(node->result().rank()));
+        graph.outputs.push_back({fmt::format("stored {}", graph.outputs.size()), sum});
+      }
+    }
+  }
+  return program;
+}
+
 class Judge {
  public:
   Judge(const Program& reference, std::span<const Sample> samples, const CompileOptions& options)
@@ -56,13 +74,13 @@ class Judge {
                 });
   }
 
-  // On the first so many samples.
-  Error error(const Program& program, size_t count) const {
+  Error error(Program program) const {
+    if (options_->device.kind == INGOT_CUDA) program = with_halves_stored(std::move(program));
     Error total;
     size_t sample = 0;
-    run_samples(program, samples_.first(count), *options_, "measuring accuracy",
+    run_samples(program, samples_, *options_, "measuring accuracy",
                 [&](size_t, const std::vector<ConstantPtr>& outputs) {
-                  for (size_t i = 0; i < outputs.size(); ++i) {
+                  for (size_t i = 0; i < expected_[sample].size(); ++i) {
                     const Error found = error_of(*outputs[i], *expected_[sample][i]);
                     if (found.largest > total.largest) total.worst_sample = sample;
                     total.largest = std::max(total.largest, found.largest);
@@ -113,7 +131,7 @@ std::vector<std::string> most_sensitive_first(const Program& reference,
       if (!is_same) alone.lift(other.node->origin, /*keeps_halves=*/false);
     }
     names.push_back(layer.name);
-    errors[layer.name] = judge.error(lower(alone), samples.size()).squared;
+    errors[layer.name] = judge.error(lower(alone)).squared;
   }
   std::stable_sort(names.begin(), names.end(),
                    [&](const auto& a, const auto& b) { return errors.at(a) > errors.at(b); });
@@ -138,7 +156,7 @@ void meet_budget(const Program& reference, const std::vector<Layer>& layers, con
   const double allowed = calibration.max_error = quantization_of(options).max_error;
   const Judge judge(reference, samples, options);
   const auto error_with = [&](std::span<const std::string> raised) {
-    return judge.error(lower(with_raised(raised, layers, options)), samples.size());
+    return judge.error(lower(with_raised(raised, layers, options)));
   };
   const Error unaided = error_with({});
   calibration.error = unaided.largest;

@@ -16,7 +16,7 @@ namespace {
 constexpr int64_t kShortestSum = 8;
 
 bool is_embedding(const Node& node) {
-  return node.op == Op::kGather && node.origin != nullptr && is_float(node.results[0].dtype) &&
+  return node.op == Op::kGather && node.origin != nullptr &&
          node.origin->op.starts_with("aten.embedding.");
 }
 
@@ -90,8 +90,11 @@ std::vector<Layer> find_layers(const Program& program) {
   for (const Method& method : program.methods) {
     for (const Graph& graph : method.variants) {
       namer.start_graph();
+      // A quantised table has a lookup for its codes, and then others for their scales.
+      std::set<OriginPtr> embeddings;
       for (const NodePtr& node : graph.nodes) {
         if (!is_layer(*node)) continue;
+        if (is_embedding(*node) && !embeddings.insert(node->origin).second) continue;
         const Value weight = weights.identify(node->inputs[is_embedding(*node) ? 0 : 1]);
         layers.push_back(
             {namer.name(*node, weight, method.name), index, node.get(), static_cast<bool>(weight)});

@@ -149,4 +149,15 @@ bool PrecisionPlan::quantize_weights(Program& program, const NodePrecisions& pre
   return true;
 }
 
+void PrecisionPlan::warn_if_idle(const Program& lowered, std::vector<std::string>& warnings) const {
+  if (precisions_.has_int8() && calibration_.raised.empty() && !has_integer_products(lowered)) {
+    warnings.emplace_back(
+        "no layer is in int8, which is for linear layers and ungrouped convolutions with weights");
+  }
+  if (options_->weights != WeightFormat::kAsComputed && !weight_quantizer_.has_rounded()) {
+    warnings.emplace_back(
+        "no weights are quantised: a linear layer needs 16 outputs, and a multiple of 32 inputs");
+  }
+}
+
 }  // namespace ingot

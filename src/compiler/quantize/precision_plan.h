@@ -23,6 +23,8 @@ class PrecisionPlan {
 
   void quantize_layers(Program& program, const NodePrecisions& precisions);
   bool quantize_weights(Program& program, const NodePrecisions& precisions);  // whether it tried
+  // Says so if the options asked for integers and `lowered` has none.
+  void warn_if_idle(const Program& lowered, std::vector<std::string>& warnings) const;
 
  private:
   void take_earlier_calibration();

@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <set>
 
 #include "compiler/error.h"
 #include "compiler/frontend/json_text.h"
 #include "compiler/passes/origins.h"
+#include "compiler/passes/patterns.h"
 #include "compiler/quantize/precision_plan.h"
 
 namespace ingot {
@@ -17,12 +19,24 @@ std::string list_of(std::vector<std::string> texts) {
   return json_array(texts);
 }
 
-std::string describe(const Layer& layer) {
+// Zero unless `layer` has the weights of weight_only.h.
+int weight_bits(const Node& layer, const Graph& graph) {
+  if (layer.op == Op::kQuantizedMatMul) return layer.get(attr::kBits);
+  if (layer.op != Op::kGather || layer.results[0].dtype != DType::kUInt8) return 0;
+  const bool unpacks = std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const NodePtr& x) {
+    return x->origin == layer.origin && is(x->result(), ScalarFn::kShiftRight);
+  });
+  return unpacks ? 4 : 8;
+}
+
+std::string describe(const Layer& layer, const Graph& graph) {
   const Node& node = *layer.node;
   const Origin origin = node.origin != nullptr ? *node.origin : Origin{};
-  const std::string precision = precision_name(node.inputs[0].dtype());
-  const std::string weights =
-      node.op == Op::kQuantizedMatMul ? fmt::format("int{}", node.get(attr::kBits)) : precision;
+  const int bits = weight_bits(node, graph);
+  const bool is_unpacked = bits != 0 && node.op == Op::kGather;
+  const std::string precision =
+      precision_name(is_unpacked ? DType::kFloat32 : node.inputs[0].dtype());
+  const std::string weights = bits != 0 ? fmt::format("int{}", bits) : precision;
   return json_object({{"name", json_string(layer.name)},
                       {"modules", list_of(modules_of(node))},
                       {"operator", json_string(origin.op)},
@@ -37,8 +51,9 @@ std::string report_precision(const Program& optimized, const Calibration* calibr
                              const std::vector<std::string>& warnings) {
   std::set<std::string> seen;
   std::vector<std::string> layers;
+  const std::vector<const Graph*> graphs = graphs_of(optimized);
   for (const Layer& layer : find_layers(optimized)) {
-    if (seen.insert(layer.name).second) layers.push_back(describe(layer));
+    if (seen.insert(layer.name).second) layers.push_back(describe(layer, *graphs[layer.graph]));
   }
   std::string budget;
   if (calibration != nullptr && calibration->max_error > 0) {

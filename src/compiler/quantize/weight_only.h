@@ -16,6 +16,7 @@ class WeightQuantizer {
   explicit WeightQuantizer(const CompileOptions& options) : options_(&options) {}
 
   void apply(Program& program, const NodePrecisions& precisions);
+  bool has_rounded() const { return !rounded_.empty(); }
 
  private:
   using Request = std::pair<Value, WeightFormat>;  // of a weight as `weights_` knows it
