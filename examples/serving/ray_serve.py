@@ -3,6 +3,8 @@
 python ray_serve.py model.ingot
 curl --retry 3 --data-binary @x.npy http://127.0.0.1:8000/ --output y.npy
 
+Ray itself listens on every interface, so run it on a network that you trust.
+
 Ray replaces a replica that dies. The requests that it held fail with a status of 500, so a client
 should send those again.
 """

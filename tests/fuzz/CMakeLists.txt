@@ -40,10 +40,12 @@ target_link_libraries(fuzz_fmt PRIVATE ingot_fmt)
 
 ingot_fuzz_target(npy SOURCES cli/npy.cpp cli/numbers.cpp cli/text.cpp runtime/file.cpp)
 ingot_fuzz_target(sizes COMPONENTS ir
-  SOURCES compiler/frontend/guard_code.cpp compiler/frontend/size_math.cpp
+  SOURCES compiler/frontend/guard_code.cpp compiler/frontend/guard_expression.cpp
+          compiler/frontend/size_math.cpp
           compiler/frontend/symbols.cpp compiler/frontend/sympy.cpp compiler/frontend/source_names.cpp)
-ingot_fuzz_target(pt2 COMPONENTS ir frontend)
-ingot_fuzz_target(recipe COMPONENTS ir frontend SOURCES compiler/api/recipe_reader.cpp)
+ingot_fuzz_target(pt2 COMPONENTS ir frontend SOURCES compiler/passes/literals.cpp)
+ingot_fuzz_target(recipe COMPONENTS ir frontend
+  SOURCES compiler/api/recipe_reader.cpp compiler/passes/literals.cpp)
 ingot_fuzz_target(caches COMPONENTS format
   SOURCES compiler/cache/disk_cache.cpp compiler/cache/tactic_log.cpp runtime/file.cpp
           compiler/quantize/calibration_file.cpp compiler/frontend/json_text.cpp)

@@ -1,11 +1,11 @@
 """The examples for Ray, on a cluster of this machine alone."""
 
 import importlib.util
-import io
+import json
 import os
-import signal
+import subprocess
+import sys
 import tempfile
-from http.client import HTTPConnection
 from pathlib import Path
 
 import ingot
@@ -14,105 +14,64 @@ import pytest
 import torch
 from helpers import dynamic, error
 from PIL import Image
-from serving import LOOPBACK, PATIENCE, free_port, traffic
+from serving import PATIENCE
 from torch import nn
+from torchvision.transforms.functional import normalize
 
-pytestmark = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs Ray")
-EXAMPLES = Path(__file__).parents[2] / "examples/serving"
+# Ray Serve's replicas listen on every interface, so the cluster gets a network with only loopback.
+# Its processes all end with their namespace.
+APART = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+SETTINGS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # makes loopback the node's address
+    "RAY_enable_worker_prestart": "0",
+    "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": str(PATIENCE),
+    "RAY_SERVE_PROXY_HEALTH_CHECK_TIMEOUT_S": str(PATIENCE),
+    "RAY_SERVE_QUEUE_LENGTH_RESPONSE_DEADLINE_S": "10",
+    "RAY_SERVE_MAX_QUEUE_LENGTH_RESPONSE_DEADLINE_S": "10",
+    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "1",
+    "PYTHONDONTWRITEBYTECODE": "",  # a dozen processes import Ray
+}
 
 
-def start_ray(ray, folder, attempts=3):
-    """Ray gives its processes a fixed time to start, which a busy machine can miss."""
-    sizes = {"num_cpus": 3, "num_gpus": 0, "object_store_memory": 100 << 20}
-    try:
-        ray.init("local", include_dashboard=False, log_to_driver=False, _temp_dir=folder, **sizes)
-    except Exception as failure:
-        if attempts == 1 or "timed out during startup" not in str(failure):
-            raise
-        ray.shutdown()
-        start_ray(ray, folder, attempts - 1)
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    # Not under tmp_path, which is too long for the names of Ray's sockets.
-    with tempfile.TemporaryDirectory() as home, pytest.MonkeyPatch.context() as patch:
+def run_cluster(folder):
+    examples = str(Path(__file__).parents[2] / "examples/serving")
+    paths = os.pathsep.join(filter(None, [examples, os.environ.get("PYTHONPATH")]))
+    # Not under `folder`, whose path is too long for the names of Ray's sockets.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         # Without this file Ray asks each cloud's metadata service, even with usage statistics off.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        patch.setenv("HOME", home)
-        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # so, loopback only
-        patch.setenv("RAY_enable_worker_prestart", "0")
-        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # a dozen processes import Ray
-        patch.setenv("PYTHONPATH", str(EXAMPLES), prepend=os.pathsep)
-        patch.syspath_prepend(EXAMPLES)
-        import ray
-
-        start_ray(ray, home)
-        try:
-            yield
-        finally:
-            ray.shutdown()
+        command = [*APART, sys.executable, Path(__file__).with_name("ray_cluster.py")]
+        environment = os.environ | SETTINGS | {"HOME": home, "PYTHONPATH": paths}
+        subprocess.run(command, cwd=folder, env=environment, check=True, timeout=5 * PATIENCE)
+    return json.loads((folder / "outcome.json").read_text())
 
 
-@pytest.fixture(scope="module")
-def classifier():
-    torch.manual_seed(0)
+# One test, so that parallel workers do not each start a cluster.
+@pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs Ray")
+def test_ray_classifies_a_folder_and_outlives_a_replica(tmp_path):
+    if subprocess.run([*APART, "true"], capture_output=True).returncode != 0:
+        pytest.skip("needs to make a network namespace")
     module = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Flatten(), nn.Linear(8 * 14 * 10, 5))
     batches = dynamic((1, 3, 16, 12), (4, 3, 16, 12), (8, 3, 16, 12))
-    return module.requires_grad_(False), ingot.compile(module, (batches,), threads=1)
+    ingot.compile(module, (batches,), threads=1).save(tmp_path / "model.ingot")
+    np.save(tmp_path / "x.npy", x := torch.randn(2, 3, 16, 12))
+    pixels = torch.randint(256, (11, 16, 12, 3), dtype=torch.uint8)
+    (tmp_path / "images").mkdir()
+    for index, image in enumerate(pixels.numpy()):
+        Image.fromarray(image).save(tmp_path / f"images/{index:02}.png")
 
+    outcome = run_cluster(tmp_path)
 
-def test_ray_data_classifies_a_folder(cluster, classifier, tmp_path):
-    import ray_data
+    images = normalize(pixels.permute(0, 3, 1, 2) / 255, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+    scores, labels = module(images).max(1)
+    assert [label for _, label, _ in outcome["labelled"]] == labels.tolist()
+    assert error(torch.tensor([score for *_, score in outcome["labelled"]]), scores) < 1e-5
 
-    module, model = classifier
-    pixels = np.random.default_rng(0).integers(256, size=(11, 16, 12, 3), dtype=np.uint8)
-    for index, image in enumerate(pixels):
-        Image.fromarray(image).save(tmp_path / f"{index:02}.png")
-    rows = sorted(ray_data.classify(model, str(tmp_path)).take_all(), key=lambda row: row["path"])
-    x = torch.from_numpy((pixels / 255 - ray_data.MEAN) / ray_data.STD).float()
-    scores, labels = module(x.permute(0, 3, 1, 2)).max(1)
-    assert [row["label"] for row in rows] == labels.tolist()
-    assert error(torch.tensor([row["score"] for row in rows]), scores) < 1e-5
-
-
-def post(port, array):
-    np.save(body := io.BytesIO(), array)
-    connection = HTTPConnection(LOOPBACK, port, timeout=PATIENCE)
-    try:
-        connection.request("POST", "/", body.getvalue())
-        response = connection.getresponse()
-        return response.status, response.getheader("x-process"), response.read()
-    finally:
-        connection.close()
-
-
-def test_ray_serve_outlives_a_replica(cluster, classifier):
-    import ray_serve
-    from ray import serve
-
-    (module, model), port, x = classifier, free_port(), torch.randn(2, 3, 16, 12)
-    answered_by, lost = [], []
-
-    def request():
-        status, process, body = post(port, x.numpy())
-        if status != 200:
-            return lost.append(status)
-        assert error(np.load(io.BytesIO(body)), module(x)) < 1e-5
-        return answered_by.append(int(process))
-
-    ray_serve.start(model, port)
-    try:
-        status, _, message = post(port, x.numpy()[:, :2])
-        assert (status, b"expected float32" in message) == (400, True)
-        with traffic(request, clients := 3) as wait:
-            wait(lambda: len(set(answered_by)) == 2)
-            assert not lost
-            os.kill(answered_by[-1], signal.SIGKILL)
-            wait(lambda: len(set(answered_by)) == 3)
-    finally:
-        serve.shutdown()
-    print(f"{len(answered_by)} requests were answered, and {len(lost)} lost")
-    assert len(lost) <= clients  # only those that the replica held
-    assert set(lost) <= {500}
+    print(f"{outcome['answered']} requests were answered, and {outcome['lost']} lost")
+    (answer,) = outcome["answers"]
+    assert error(torch.tensor(answer), module(x)) < 1e-5
+    assert outcome["refusal"][0] == 400
+    assert "expected float32" in outcome["refusal"][1]
+    assert outcome["lost_before"] == 0
+    assert outcome["lost"] in [[500] * count for count in range(4)]  # at most one for each client

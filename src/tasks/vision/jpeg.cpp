@@ -135,9 +135,28 @@ Image compose(const stbi__jpeg& jpeg) {
   return image;
 }
 
+// Before release 2.28, stb_image writes past its arrays for a Huffman table of over 256 codes.
+void check_huffman_tables(std::string_view file) {
+  const auto byte = [&](size_t at) { return at < file.size() ? static_cast<uint8_t>(file[at]) : 0; };
+  for (size_t at = 0; (at = file.find('\xff', at)) != std::string_view::npos;) {
+    const int marker = byte(++at);
+    if (marker == 0xd9) return;  // the end of the image
+    if (marker == 0 || marker == 0xff || (marker >= 0xd0 && marker <= 0xd8)) continue;
+    const size_t end = at + 1 + (byte(at + 1) << 8 | byte(at + 2));
+    for (size_t table = at + 3; marker == 0xc4 && table < end;) {
+      int codes = 0;
+      for (int length = 1; length <= 16; ++length) codes += byte(table + length);
+      if (codes > 256) stop(INGOT_BAD_FILE, "the image cannot be decoded: a Huffman table is too long");
+      table += 17 + codes;
+    }
+    at = end;
+  }
+}
+
 }  // namespace
 
 Image decode_jpeg(std::string_view file) {
+  check_huffman_tables(file);
   stbi__context input = {};
   stbi__start_mem(&input, reinterpret_cast<const stbi_uc*>(file.data()),
                   static_cast<int>(std::min<size_t>(file.size(), INT_MAX)));
