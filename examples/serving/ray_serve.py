@@ -21,7 +21,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 
-@serve.deployment(num_replicas=2)
+@serve.deployment(num_replicas=2, health_check_period_s=2)
 class Replica:
     def __init__(self, model: ingot.Model) -> None:
         self.model = model

@@ -1,24 +1,17 @@
 """The native `ingot` program."""
 
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import ingot
 import numpy as np
 import pytest
 import torch
-from helpers import Fn, assert_close, error
-from ingot import _native
+from helpers import Fn, assert_close, error, run_program
 from PIL import Image, ImageOps
 from skimage import data
 from torch import nn, randn
 from torchvision import transforms
-
-BUILT = Path(_native.library().path).parents[1] / "bin/ingot"
-PROGRAM = BUILT if BUILT.exists() else Path(sys.executable).with_name("ingot")
 
 
 @pytest.fixture(autouse=True)
@@ -27,21 +20,15 @@ def _in_own_folder(tmp_path, monkeypatch):
 
 
 def call(*words):
-    environment = os.environ | {"INGOT_PYTHON": sys.executable}
-    command = [PROGRAM, *map(str, words)]
-    return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=300)
+    return run_program(*words, status=None)
 
 
 def succeed(*words):
-    finished = call(*words)
-    assert finished.returncode == 0, finished.stderr
-    return finished.stdout
+    return run_program(*words).stdout
 
 
 def fail(*words, status=1):
-    finished = call(*words)
-    assert finished.returncode == status, finished.stdout + finished.stderr
-    return finished.stderr
+    return run_program(*words, status=status).stderr
 
 
 class Files:
@@ -292,3 +279,14 @@ def test_bad_compilations_are_named_and_lose_nothing(files):
     assert "absent.pt2" in fail("compile", "absent.pt2")
     assert "--nonsense" in fail("compile", files.pt2, "--nonsense", status=2)
     assert "compile" in fail(status=2)
+
+
+def test_a_jpeg_with_too_many_codes_is_refused(files):
+    Path("meta.json").write_text('{"preprocess": {}}')
+    Image.new("RGB", (6, 5)).save("photo.jpg")
+    photo = Path("photo.jpg").read_bytes()
+    counts = photo.index(b"\xff\xc4") + 5
+    Path("photo.jpg").write_bytes(photo[:counts] + b"\xff" * 16 + photo[counts + 16 :])
+    assert "Huffman table" in fail(
+        "run", files.model, "--input", "photo.jpg", "--metadata", "meta.json"
+    )

@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import error
+from helpers import PROGRAM, error
 from ingot import _native
 from ingot._export import sampling
 from language_models import exported, save
 from language_zoo import randomized
-from test_cli import PROGRAM, call, fail, succeed
+from test_cli import call, fail, succeed
 
 QUESTION = "Is beautiful better than ugly in Zürich? 東京 🙂"
 full = pytest.mark.full

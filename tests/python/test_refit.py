@@ -72,6 +72,13 @@ def test_it_gives_the_bits_of_a_fresh_build(file):
     assert model.metadata == {"labels": list("abcde")}
 
 
+@pytest.mark.parametrize("name", ["left.weight", "again.weight", "norm.num_batches_tracked"])
+def test_a_tied_or_unused_weight_may_be_left_out(file, name):
+    weights = net(1).state_dict()
+    del weights[name]
+    assert error(ingot.load(file).refit(weights)(x := images(2)), net(1)(x)) < 1e-5
+
+
 def test_part_of_the_weights(file):
     with pytest.raises(ingot.InvalidArgumentError, match=r"'conv\.weight'.* folded"):
         ingot.load(file).refit({"head.weight": torch.randn(5, 32)}, strict=False)
@@ -87,6 +94,8 @@ def test_part_of_the_weights(file):
         (lambda w: w.pop("head.bias"), True, r"lack 'head\.bias'"),
         (lambda w: w.update({"head.bias": torch.ones(6)}), True, r"'head\.bias': expected .*5"),
         (lambda w: w.update({"head.bias": torch.ones(5).long()}), True, "int64"),
+        (lambda w: w.update({"deeper.bias": torch.ones(5)}), True, r"no weights named 'deeper"),
+        (lambda w: w.update({"again.weight": torch.ones(32, 32)}), True, "were one tensor"),
         (lambda w: w.update({"haed.bias": torch.ones(5)}), False, r"no weights named .*'haed"),
     ],
 )

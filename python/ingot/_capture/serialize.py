@@ -39,6 +39,7 @@ class Writer:
         self._expression = functools.cache(self._format_expression)
         self._effects: Json = {"writes": {}, "views": []}
         self.weight_names: list[str] = []
+        self.all_weights: dict[str, Any] = {}  # with the unused, and every name of a tied one
         # For each node's name, its call after the calls that it was expanded from.
         self.calls: dict[str, tuple[fx.Node, ...]] = {}
         self.json = json.dumps(self._document())
@@ -108,6 +109,7 @@ class Writer:
                 value = weights[name]
             values.append(value)
         self.weight_names = list(weights)
+        self.all_weights = {self._path(path): tensor for path, tensor in tensors.items()}
         return values, specs
 
     def _output(self, spec: Any, argument: Json) -> Json:

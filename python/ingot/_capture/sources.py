@@ -99,7 +99,8 @@ class Programs:
 
     def add(self, index: int, compiler: Compiler) -> None:
         writer = self._writers[index]
-        weights = self._weights.describe(writer.weight_names)
+        weights = self._weights.describe_others(writer.all_weights)
+        weights |= self._weights.describe(writer.weight_names)
         compiler.add_program(self._entries[index][0], writer.json, weights)
 
     def decompose(self, new_compiler: Callable[[], Compiler]) -> None:

@@ -17,9 +17,11 @@ namespace {
 
 constexpr double kFullPrecisionTolerance = 1e-4;
 
+// As ingot.verify has them.
 double tolerance_of(std::string_view precision) {
-  if (precision == "int4") return 0.3;
-  if (precision == "int8" || precision == "bf16") return 0.1;
+  if (precision == "int4") return 0.5;
+  if (precision == "int8") return 0.2;
+  if (precision == "bf16") return 0.1;
   if (precision == "fp16") return 2e-2;
   return precision == "tf32" ? 5e-3 : kFullPrecisionTolerance;
 }

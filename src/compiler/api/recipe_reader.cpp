@@ -124,7 +124,7 @@ ConstantPtr old_value(const stored::Weight& table, const FindStored& find_stored
   return std::make_shared<const Constant>(std::move(value));
 }
 
-// In a whole state_dict, a misspelt name shows as a missing one. In a part it would pass unseen.
+// Such as the further layers of a deeper model, which must not be dropped unseen.
 void refuse_unknown_names(const stored::Recipe& recipe, const NamedWeights& given) {
   std::set<std::string> known;
   for (const stored::Weight* table : *recipe.weights()) {
@@ -135,17 +135,16 @@ void refuse_unknown_names(const stored::Recipe& recipe, const NamedWeights& give
     if (!known.contains(name)) unknown.push_back(name);
   }
   if (unknown.empty()) return;
-  raise(INGOT_INVALID_ARGUMENT, "the model uses no weights named {}", listed(unknown));
+  raise(INGOT_INVALID_ARGUMENT, "the model has no weights named {}", listed(unknown));
 }
 
 std::vector<ConstantPtr> choose_weights(const stored::Recipe& recipe, const FindStored& find_stored,
                                         const NamedWeights& given, bool is_partial) {
-  if (is_partial) refuse_unknown_names(recipe, given);
   std::vector<ConstantPtr> weights;
   Names missing;
   Names lost;
   for (const stored::Weight* table : *recipe.weights()) {
-    ConstantPtr& weight = weights.emplace_back(new_value(*table, given));
+    ConstantPtr& weight = weights.emplace_back(table->is_used() ? new_value(*table, given) : nullptr);
     if (weight != nullptr) continue;
     if (!is_partial && table->is_in_state_dict() && table->is_used()) {
       missing.push_back(type_of(*table).name);
@@ -154,6 +153,7 @@ std::vector<ConstantPtr> choose_weights(const stored::Recipe& recipe, const Find
     }
   }
   if (!missing.empty()) raise(INGOT_INVALID_ARGUMENT, "the new weights lack {}", listed(missing));
+  refuse_unknown_names(recipe, given);
   if (!lost.empty()) {
     raise(INGOT_INVALID_ARGUMENT,
           "the file holds {} only in a folded, merged or rounded form, so the new weights must "
@@ -170,15 +170,18 @@ Recipe read_recipe(std::string_view asset, const FindStored& find_stored, const 
   const stored::Recipe& table = *stored::GetRecipe(plain.data());
   const std::vector<ConstantPtr> chosen = choose_weights(table, find_stored, weights, is_partial);
 
+  NamedWeights all;  // under every name, so that the next recipe knows them too
+  for (size_t index = 0; index < chosen.size(); ++index) {
+    for (const flatbuffers::String* name : *table.weights()->Get(index)->names()) {
+      all.emplace(name->str(), chosen[index]);
+    }
+  }
+
   Recipe recipe;
   for (const stored::Variant* variant : *table.variants()) {
-    NamedWeights named;
+    NamedWeights named = all;
     for (const stored::Use* use : *variant->weights()) {
       require(use->weight() < chosen.size());
-      // Under all its names, so that the next recipe knows them too.
-      for (const flatbuffers::String* name : *table.weights()->Get(use->weight())->names()) {
-        named.emplace(name->str(), chosen[use->weight()]);
-      }
       named[use->name()->str()] = chosen[use->weight()];
     }
     RecipeVariant& read = recipe.variants.emplace_back(RecipeVariant{variant->method()->str(), variant->json()->str()});
