@@ -16,9 +16,8 @@ import wave
 from pathlib import Path
 
 RECORDINGS = Path("/usr/share/pocketsphinx/test/data/librivox")
-# For each width: Ingot's options, and whisper.cpp's type of weights.
+# For each width: Ingot's options, and whisper.cpp's type of weights. It cannot run float32.
 WIDTHS = {
-    "32": ({}, "f32"),
     "16": ({"precision": "fp16"}, "f16"),
     "8": ({"weights": "int8"}, "q8_0"),
     "4": ({"weights": "int4"}, "q4_1"),
@@ -44,7 +43,7 @@ RENAMES = {
 }
 
 
-def write_ggml(name, path, is_half):
+def write_ggml(name, path):
     import transformers
     from transformers.convert_slow_tokenizer import bytes_to_unicode
 
@@ -60,7 +59,7 @@ def write_ggml(name, path, is_half):
 
     with path.open("wb") as file:
         file.write(b"lmgg" + integers(config.vocab_size, config.max_source_positions, *encoder))
-        file.write(integers(config.max_target_positions, *decoder, config.num_mel_bins, is_half))
+        file.write(integers(config.max_target_positions, *decoder, config.num_mel_bins, 1))
         file.write(integers(*filters.shape) + filters.astype("<f4").tobytes())
         file.write(integers(config.eos_token_id))
         for piece in processor.tokenizer.convert_ids_to_tokens(range(config.eos_token_id)):
@@ -68,7 +67,7 @@ def write_ggml(name, path, is_half):
         for key, tensor in model.state_dict().items():
             for old, new in RENAMES.items():
                 key = re.sub(old, new, key)
-            narrows = is_half and tensor.ndim > 1 and "positional" not in key
+            narrows = tensor.ndim > 1 and "positional" not in key
             array = tensor.numpy().astype("<f2" if narrows else "<f4")
             shape = (len(array), 1) if re.search(r"conv\d.bias", key) else array.shape
             file.write(integers(len(shape), len(key), narrows, *shape[::-1]))
@@ -83,11 +82,10 @@ def prepare(size, width, arguments):
         import ingot
 
         ingot.export(name, device="cpu", **options).save(ours)
-    if kind.startswith("q") and not theirs.exists():
-        write_ggml(name, half, is_half=True)
+    if not half.exists():
+        write_ggml(name, half)
+    if not theirs.exists():
         run([arguments.whisper_cpp / "whisper-quantize", half, theirs, kind])
-    elif not theirs.exists():
-        write_ggml(name, theirs, is_half=kind == "f16")
     return ours, theirs
 
 
@@ -115,6 +113,8 @@ def time_whisper_cpp(model, audio, arguments):
     flags = ["-l", "en", "-bs", 1, "-bo", 1, "--no-fallback", "--no-gpu", "-t", arguments.threads]
     flags += ["--flash-attn" if arguments.flash_attention else "--no-flash-attn"]
     done = run([arguments.whisper_cpp / "whisper-cli", "-m", model, "-f", audio, *flags])
+    if "SSE3 = 1" in done.stderr and "AVX2 = 1" not in done.stderr:
+        raise SystemExit("this whisper.cpp was built without AVX2, which would flatter Ingot")
     load, total = (
         float(re.search(rf"{n} time = *([\d.]+)", done.stderr)[1]) for n in ("load", "total")
     )
