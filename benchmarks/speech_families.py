@@ -4,10 +4,12 @@
 
 Both sides go from samples on the host to tokens or probabilities on the host, in BF16, except
 Sortformer, whose reference runs in FP32 with TF32 on. Random weights make near ties everywhere, so
-what is checked first is the scores of one step rather than the tokens.
+what is checked first is the scores of one step rather than the tokens: against FP32, Ingot's error
+must be under twice the reference's own.
 """
 
 import argparse
+import contextlib
 import statistics
 import tempfile
 import time
@@ -102,7 +104,8 @@ class VoxtralRealtime:
 
     def scores(self, session, features, samples):
         token, step = torch.tensor([1], device=self.eager.device), features[:8]
-        expected = self.eager(token[None], step.T[None].bfloat16(), num_delay_tokens=6).logits[0, 0]
+        heard = step.T[None].to(self.eager.dtype)
+        expected = self.eager(token[None], heard, num_delay_tokens=6).logits[0, 0]
         return session.run("decode", session.run("encode", step), token)[1], expected
 
 
@@ -138,6 +141,19 @@ def seconds_of(call):
     return time.perf_counter() - start
 
 
+@contextlib.contextmanager
+def in_float32(model):
+    flags = (torch.backends.cuda.matmul, torch.backends.cudnn)
+    dtype, allowed = next(model.parameters()).dtype, [flag.allow_tf32 for flag in flags]
+    model.float()
+    for flag in flags:
+        flag.allow_tf32 = False
+    yield
+    model.to(dtype)
+    for flag, was in zip(flags, allowed, strict=True):
+        flag.allow_tf32 = was
+
+
 class Contest:
     """Exports a family, checks its scores and warms up both sides."""
 
@@ -153,10 +169,12 @@ class Contest:
         stream = speech.Stream(self.model, family.task, **family.options)
 
         features = torch.from_numpy(stream.features(samples)).to(device)
-        ours, expected = family.scores(self.model.session(), features, samples)
-        self.error = float((ours.float() - expected.float()).abs().max() / expected.abs().max())
-        if not self.error < 0.1:
-            raise SystemExit(f"{name}: the scores differ from the reference's by {self.error:.3f}")
+        ours, theirs = family.scores(self.model.session(), features, samples)
+        with in_float32(family.eager):
+            exact = family.scores(self.model.session(), features, samples)[1]
+        self.errors = [float((x - exact).abs().max() / exact.abs().max()) for x in (ours, theirs)]
+        if not self.errors[0] < max(2 * self.errors[1], 1e-3):
+            raise SystemExit(f"{name}: Ingot's and the reference's errors are {self.errors}")
 
         self.name, self.seconds = name, family.seconds
         self.calls = (lambda: stream.run(samples), lambda: family.reference(samples))
@@ -166,9 +184,8 @@ class Contest:
     def row(self, rounds):
         times = [[seconds_of(call) for call in self.calls] for _ in range(rounds)]
         a, b = (1000 * statistics.median(side) for side in zip(*times, strict=True))
-        return (
-            f"| {self.name} | {self.seconds} | {a:.1f} | {b:.1f} | {b / a:.1f} | {self.error:.4f} |"
-        )
+        errors = " | ".join(f"{error:.2g}" for error in self.errors)
+        return f"| {self.name} | {self.seconds} | {a:.1f} | {b:.1f} | {b / a:.1f} | {errors} |"
 
 
 def main():
@@ -177,7 +194,7 @@ def main():
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    print("| Family | Audio, s | Ingot, ms | Reference, ms | Ratio | Error |")
+    print("| Family | Audio, s | Ingot, ms | Reference, ms | Ratio | Error | Reference's |")
     for name in arguments.families:
         print(Contest(name, arguments.device).row(arguments.rounds))
 
