@@ -153,6 +153,14 @@ def test_smoothing_in_convolutions_and_their_residual_stream(device):
     assert smooth < plain / 4
 
 
+def test_a_tensor_whose_readers_take_different_axes_as_channels(device):
+    conv, linear, x = nn.Conv2d(16, 16, 3, padding=1), nn.Linear(16, 16), randn(64, 16, 16, 16)
+    x[:, :2] *= 10
+    for module in (Fn(lambda x: (conv(x), linear(x))), Fn(lambda x: (linear(x), conv(x)))):
+        module.layers = nn.ModuleList([conv, linear])
+        assert error(run(int8(module, (x,), [x], device), x), module(x)) < 5e-2
+
+
 def test_rounding_errors_cancel_over_a_window():
     """On a flat image only the sum of a window's weights counts."""
     layer = nn.Conv2d(16, 64, 7, bias=False)
@@ -200,6 +208,23 @@ def test_a_calibration_file_gives_the_same_model_again(tmp_path, device):
     larger = randn(3, 16, 20, 20)
     again = int8(module, (larger,), None, device, calibration_file=file)
     assert error(run(again, larger), module(larger)) < 0.2
+
+
+def test_a_calibration_serves_a_build_that_merges_nothing(tmp_path):
+    class Functional(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weights = nn.ParameterList(randn(32, 32) for _ in range(4))
+
+        def forward(self, x):
+            a, b, c, d = self.weights
+            scores = (x @ a.T) @ (x @ b.T).T
+            return (scores @ c.T).tanh() @ d.T
+
+    module, x = Functional(), randn(32, 32) / 10
+    result = ingot.verify(int8(module, (x,), [x], calibration_file=tmp_path / "file"), module, (x,))
+    assert len(ranges(tmp_path / "file")) == 3
+    assert all(1e-3 < layer.error < 0.1 for layer in result.layers[:4])
 
 
 def test_methods_share_a_calibration_and_their_weights():

@@ -54,6 +54,7 @@ void CodedValues::add_site(const CalibratedSite& site) {
   const Node& layer = *site.site->layer.node;
   const Value value = site.site->value;
   Group& group = groups_.try_emplace(value, Group{*site.range, channel_axis(layer), layer.op == Op::kConv}).first->second;
+  if (group.channel_axis != channel_axis(layer)) merge_channels(group.range);
   if (site.site->is_input()) {
     layers_.insert(&layer);
     group.is_padded |= reads_padding(layer);

@@ -28,17 +28,23 @@ bool is_layer(const Node& node) {
 // Two methods may be different modules whose paths are alike. Their weights tell them apart.
 class Namer {
  public:
-  void start_graph() { counts_.clear(); }
+  void start_graph() {
+    modules_.clear();
+    counts_.clear();
+  }
 
   std::string name(const Node& node, Value weight, const std::string& method) {
     std::string name = modules_of(node).front();
     if (name.empty()) name = "(model)";
+    // A count of the module's layers would change with what has been merged or recognised.
+    if (node.origin != nullptr && (!weight || !modules_.insert(name).second)) name += "#" + node.origin->node;
     if (const int count = ++counts_[name]; count > 1) name += fmt::format("#{}", count);
     const bool is_taken = owners_.try_emplace(name, weight).first->second != weight;
     return is_taken ? fmt::format("{}/{}", method, name) : name;
   }
 
  private:
+  std::set<std::string> modules_;
   std::map<std::string, int> counts_;
   std::map<std::string, Value> owners_;
 };

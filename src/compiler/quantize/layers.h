@@ -11,8 +11,8 @@ namespace ingot {
 
 // A matrix product, a convolution, an attention or an embedding, outside any branch or loop.
 struct Layer {
-  // Its module's path, with "#2" and so on for the later layers of one module. A layer that several
-  // methods or variants share has one name.
+  // Its module's path, and for any but the module's first with weights, "#" and its name in the
+  // exported graph. A layer that several methods or variants share has one name.
   std::string name;
   size_t graph = 0;  // among all the variants of all the methods
   const Node* node = nullptr;
