@@ -11,7 +11,7 @@ contents=$(mktemp -d)
 trap 'rm -r "$contents"' EXIT
 
 for abi in ${ANDROID_ABIS:-arm64-v8a x86_64}; do
-  cmake --preset android -B "build-android-$abi" -DANDROID_ABI="$abi" "$@"
+  cmake --fresh --preset android -B "build-android-$abi" -DANDROID_ABI="$abi" "$@"
   cmake --build "build-android-$abi"
   cmake --install "build-android-$abi" --prefix "$contents/$abi" --strip >/dev/null
   mkdir -p "$contents/aar/jni/$abi"

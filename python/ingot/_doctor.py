@@ -14,7 +14,7 @@ def main() -> None:
     version = ingot.__version__  # which loads the library
     import torch
 
-    if torch.__version__ < OLDEST_PYTORCH:
+    if tuple(map(int, torch.__version__.split(".")[:2])) < OLDEST_PYTORCH:
         oldest = ".".join(map(str, OLDEST_PYTORCH))
         sys.exit(f"PyTorch is {torch.__version__}, and Ingot needs {oldest} or later")
     print(f"Python {platform.python_version()}, PyTorch {torch.__version__}, torch-ingot {version}")
