@@ -98,7 +98,7 @@ macos-zig: setup-build ## For Arm macOS, from any host
 ##@ Working on Ingot
 
 test: build install ## Run the C++ and Python tests; those that need a GPU are skipped without one
-	@$(SETUP) arm64 cortex-m java speech serving
+	@$(SETUP) arm64 cortex-m java speech serving || echo "The tests that need those will be skipped"
 	$(CTEST)
 	$(PYTEST)
 

@@ -61,6 +61,16 @@ struct VnniBytes : Bytes {
   }
 };
 
+#elif HWY_ARCH_ARM_A64
+
+// A nibble is the same number in a signed byte.
+struct DotNibbles : Nibbles {
+  static HWY_INLINE void add(Ints32& sum, Ints32 codes, Ints32 numbers) {
+    add_signed_byte_products(sum, codes, numbers);
+  }
+  static HWY_INLINE Ints32 total(Ints32 sum) { return sum; }
+};
+
 #endif
 
 // Writes a block of one row, whose runs are `pitch` numbers apart.
@@ -199,6 +209,8 @@ const NarrowMultiplier& choose_code_multiplier([[maybe_unused]] Isa isa, int bit
   if (isa == Isa::kAvxVnni || isa >= Isa::kAvx512Vnni) {
     return bits == 4 ? kMultiplierOf<VnniNibbles> : kMultiplierOf<VnniBytes>;
   }
+#elif HWY_ARCH_ARM_A64
+  if (isa == Isa::kNeonDot && bits == 4) return kMultiplierOf<DotNibbles>;
 #endif
   return bits == 4 ? kMultiplierOf<Nibbles> : kMultiplierOf<Bytes>;
 }

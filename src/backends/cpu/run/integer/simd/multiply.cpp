@@ -73,8 +73,8 @@ struct AnyBytes {
 #if HWY_ARCH_ARM_A64
 
 // Arm multiplies bytes of one signedness. Turning over the top bit takes 128 from an unsigned one.
-HWY_INLINE int8x16_t less_128(Ints32 bytes) {
-  return vreinterpretq_s8_s32(hn::Xor(bytes, hn::Set(kInts32, 0x80808080)).raw);
+HWY_INLINE Ints32 less_128(Ints32 bytes) {
+  return hn::Xor(bytes, hn::Set(kInts32, static_cast<int32_t>(0x80808080)));
 }
 
 struct WidenedBytes {
@@ -83,7 +83,7 @@ struct WidenedBytes {
 
   template <int kWords>
   static HWY_INLINE void add(Ints32& sum, const Ints32* left, const Ints32* right) {
-    const int8x16_t a = less_128(*left);
+    const int8x16_t a = vreinterpretq_s8_s32(less_128(*left).raw);
     const int8x16_t b = vreinterpretq_s8_s32(right->raw);
     const int32x4_t low = vpaddlq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)));
     sum.raw = vaddq_s32(sum.raw, vpaddq_s32(low, vpaddlq_s16(vmull_high_s8(a, b))));
@@ -96,14 +96,7 @@ struct DotProduct {
 
   template <int kWords>
   static HWY_INLINE void add(Ints32& sum, const Ints32* left, const Ints32* right) {
-#if defined(__ARM_FEATURE_DOTPROD)
-    sum.raw = vdotq_s32(sum.raw, less_128(*left), vreinterpretq_s8_s32(right->raw));
-#else
-    // The intrinsic would need a target attribute on every function that this is inlined into.
-    asm(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.16b"
-        : "+w"(sum.raw)
-        : "w"(less_128(*left)), "w"(right->raw));
-#endif
+    add_signed_byte_products(sum, less_128(*left), *right);
   }
 };
 

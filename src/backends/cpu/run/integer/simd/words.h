@@ -48,8 +48,15 @@ HWY_INLINE Shorts multiply_bytes(Ints32 a, Ints32 b) {
 HWY_INLINE void pin(Ints32& /*sum*/) {}
 
 HWY_INLINE Ints32 multiply_halves(Ints32 a, Ints32 b) {
+#if HWY_ARCH_ARM_A64
+  const int16x8_t left = vreinterpretq_s16_s32(a.raw);
+  const int16x8_t right = vreinterpretq_s16_s32(b.raw);
+  return Ints32(vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)),
+                           vmull_high_s16(left, right)));
+#else
   const auto low = [](Ints32 x) { return hn::ShiftRight<16>(hn::ShiftLeft<16>(x)); };
   return low(a) * low(b) + hn::ShiftRight<16>(a) * hn::ShiftRight<16>(b);
+#endif
 }
 
 HWY_INLINE Shorts multiply_bytes(Ints32 a, Ints32 b) {
@@ -84,6 +91,22 @@ HWY_INLINE void add_half_products(Ints32& sum, Ints32 a, Ints32 b) {
   asm volatile("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
 #else
   asm volatile("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#endif
+}
+
+#endif
+
+#if HWY_ARCH_ARM_A64
+
+// It needs Isa::kNeonDot. Unless the whole build may use that, the intrinsic would need a target
+// attribute on every function that it is inlined into.
+HWY_INLINE void add_signed_byte_products(Ints32& sum, Ints32 a, Ints32 b) {
+#if defined(__ARM_FEATURE_DOTPROD)
+  sum.raw = vdotq_s32(sum.raw, vreinterpretq_s8_s32(a.raw), vreinterpretq_s8_s32(b.raw));
+#else
+  asm(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.16b"
+      : "+w"(sum.raw)
+      : "w"(a.raw), "w"(b.raw));
 #endif
 }
 
