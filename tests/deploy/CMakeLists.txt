@@ -9,5 +9,6 @@ target_link_libraries(agent PRIVATE ingot_settings ingot::runtime_static)
 
 add_executable(core core.cpp)
 target_compile_options(core PRIVATE -fno-exceptions -fno-rtti -Oz -flto)
-target_link_options(core PRIVATE -Oz -flto)
+# Without the padding to whole pages, which would hide all growth until it came in steps of 4 KB.
+target_link_options(core PRIVATE -Oz -flto LINKER:-z,noseparate-code,-z,norelro)
 target_link_libraries(core PRIVATE ingot_settings ingot::runtime_static)

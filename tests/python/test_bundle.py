@@ -73,11 +73,12 @@ def test_a_driver_only_bundle_has_no_libraries(tmp_path):
     assert "has no cpu engine" in call("bundle", file, "-o", "other", "--device", "cpu").stderr
 
 
-def test_a_bundle_loads_no_nvidia_library_from_elsewhere(tmp_path, device):
-    if device == "cpu":
-        pytest.skip("is about the GPU")
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
+def test_a_cudnn_bundle_loads_no_nvidia_library_from_elsewhere(tmp_path, monkeypatch):
+    monkeypatch.setenv("INGOT_CUDA_TACTIC", "cudnn")
     module, x = nn.Sequential(nn.Conv2d(256, 256, 3)).cuda().eval(), torch.randn(32, 256, 28, 28)
-    succeed("bundle", save(module, x.cuda(), "m.ingot"), "-o", "bundle")
+    print(succeed("bundle", save(module, x.cuda(), "m.ingot", cache=False), "-o", "bundle"))
+    assert {"libcudnn", "libcublasLt"} < libraries(tmp_path / "bundle")
     np.save("x.npy", x.numpy())
     command = ["bundle/ingot/bin/ingot-run", "run", "m.ingot", "--input", "x.npy", "-o", "y.npy"]
     finished = subprocess.run(command, capture_output=True, text=True, env={"LD_DEBUG": "libs"})
@@ -89,7 +90,8 @@ def test_a_bundle_loads_no_nvidia_library_from_elsewhere(tmp_path, device):
 
 def test_what_cannot_be_bundled_leaves_nothing_behind(tmp_path):
     save(MODULE, X, "m.ingot")
-    hybrid = ingot.compile(Fn(torch.sin), (X,), torch_executed_ops=["aten.sin.default"])
+    with pytest.warns(ingot.IngotWarning):
+        hybrid = ingot.compile(Fn(torch.sin), (X,), torch_executed_ops=["aten.sin.default"])
     hybrid.save("hybrid.ingot")
     (tmp_path / "taken").mkdir()
     (tmp_path / "taken/notes").write_text("mine")
