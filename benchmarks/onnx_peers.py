@@ -10,6 +10,7 @@ import torch
 from case import Call, Subject
 
 FLOAT32 = "ONNX Runtime"
+OWN_DOMAIN = "com.microsoft"
 
 Feed = dict[str, Any]
 
@@ -41,7 +42,11 @@ def _optimized(subject: Subject, folder: Path) -> Any:
     source = subject.case.file(folder, FLOAT32)
     if subject.is_cnn:
         return onnx.load(f"{source}.onnx")
-    return optimizer.optimize_model(f"{source}.onnx", model_type="bert", opt_level=0).model
+    model = optimizer.optimize_model(f"{source}.onnx", model_type="bert", opt_level=0).model
+    # The optimiser adds operators of this domain without declaring it.
+    if all(opset.domain != OWN_DOMAIN for opset in model.opset_import):
+        model.opset_import.append(onnx.helper.make_opsetid(OWN_DOMAIN, 1))
+    return model
 
 
 def export_static(subject: Subject, path: Path) -> None:

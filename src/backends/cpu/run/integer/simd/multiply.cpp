@@ -11,11 +11,11 @@ constexpr ByteMultiplier kMultiplierOf = {integer_multiplier<Words>()};
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
 
-// A broadcast takes a turn in the same units as a product, so each serves two vectors. With sixteen
-// registers, a run's weights then leave none for the sums.
+// A broadcast takes a turn in the same units as a product, so each serves two vectors.
 constexpr int kShortVectors = 2;
 
-HWY_INLINE void pin_beside_weights(Ints32& sum) {
+// For a sum that sixteen registers have no room for.
+HWY_INLINE void pin_aside(Ints32& sum) {
   if constexpr (kLanes == 16) return pin(sum);
   asm volatile("" : "+m"(sum.raw));
 }
@@ -25,13 +25,13 @@ struct ShortRuns {
   static constexpr int kVectors = kShortVectors;
   static constexpr int kRun = kLength;
 
-  template <int kWords>
-  static HWY_INLINE void add(Ints32& sum, const Ints32* left, const Ints32* right) {
-    Shorts run = multiply_bytes(left[0], right[0]);
-    INGOT_UNROLL
-    for (int word = 1; word < kWords; ++word) run += multiply_bytes(left[word], right[word]);
-    sum += multiply_halves(hn::BitCast(kInts32, run), hn::Set(kInts32, 0x10001));
-    kLength == 1 ? pin(sum) : pin_beside_weights(sum);
+  static HWY_INLINE void add_run(Ints32& sum, Ints32 shorts) {
+    sum += multiply_halves(shorts, hn::Set(kInts32, 0x10001));
+    kLength == 1 ? pin(sum) : pin_aside(sum);
+  }
+
+  static HWY_INLINE void add(Ints32& sum, Ints32 left, Ints32 right) {
+    add_run(sum, hn::BitCast(kInts32, multiply_bytes(left, right)));
   }
 };
 
@@ -40,15 +40,14 @@ struct AnyBytes {
   static constexpr int kVectors = kShortVectors;
   static constexpr int kRun = 1;
 
-  template <int kWords>
-  static HWY_INLINE void add(Ints32& sum, const Ints32* left, const Ints32* right) {
-    const auto a = hn::BitCast(hn::RebindToUnsigned<ShortTag>(), *left);
-    const Shorts b = hn::BitCast(ShortTag(), *right);
-    sum += multiply_halves(hn::And(*left, hn::Set(kInts32, 0xff00ff)),
+  static HWY_INLINE void add(Ints32& sum, Ints32 left, Ints32 right) {
+    const auto a = hn::BitCast(hn::RebindToUnsigned<ShortTag>(), left);
+    const Shorts b = hn::BitCast(ShortTag(), right);
+    sum += multiply_halves(hn::And(left, hn::Set(kInts32, 0xff00ff)),
                            hn::BitCast(kInts32, hn::ShiftRight<8>(hn::ShiftLeft<8>(b))));
     sum += multiply_halves(hn::BitCast(kInts32, hn::ShiftRight<8>(a)),
                            hn::BitCast(kInts32, hn::ShiftRight<8>(b)));
-    pin_beside_weights(sum);
+    pin_aside(sum);
   }
 };
 
@@ -58,12 +57,11 @@ struct AnyBytes {
   static constexpr int kVectors = 2;
   static constexpr int kRun = 1;
 
-  template <int kWords>
-  static HWY_INLINE void add(Ints32& sum, const Ints32* left, const Ints32* right) {
+  static HWY_INLINE void add(Ints32& sum, Ints32 left, Ints32 right) {
     INGOT_UNROLL
     for (int bit = 0; bit < 32; bit += 8) {
-      const Ints32 a = hn::And(hn::ShiftRightSame(*left, bit), hn::Set(kInts32, 0xff));
-      sum += a * hn::ShiftRight<24>(hn::ShiftLeftSame(*right, 24 - bit));
+      const Ints32 a = hn::And(hn::ShiftRightSame(left, bit), hn::Set(kInts32, 0xff));
+      sum += a * hn::ShiftRight<24>(hn::ShiftLeftSame(right, 24 - bit));
     }
   }
 };
@@ -81,10 +79,9 @@ struct WidenedBytes {
   static constexpr int kVectors = 2;
   static constexpr int kRun = 1;
 
-  template <int kWords>
-  static HWY_INLINE void add(Ints32& sum, const Ints32* left, const Ints32* right) {
-    const int8x16_t a = vreinterpretq_s8_s32(less_128(*left).raw);
-    const int8x16_t b = vreinterpretq_s8_s32(right->raw);
+  static HWY_INLINE void add(Ints32& sum, Ints32 left, Ints32 right) {
+    const int8x16_t a = vreinterpretq_s8_s32(less_128(left).raw);
+    const int8x16_t b = vreinterpretq_s8_s32(right.raw);
     const int32x4_t low = vpaddlq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)));
     sum.raw = vaddq_s32(sum.raw, vpaddq_s32(low, vpaddlq_s16(vmull_high_s8(a, b))));
   }
@@ -94,9 +91,8 @@ struct DotProduct {
   static constexpr int kVectors = 4;
   static constexpr int kRun = 1;
 
-  template <int kWords>
-  static HWY_INLINE void add(Ints32& sum, const Ints32* left, const Ints32* right) {
-    add_signed_byte_products(sum, less_128(*left), *right);
+  static HWY_INLINE void add(Ints32& sum, Ints32 left, Ints32 right) {
+    add_signed_byte_products(sum, less_128(left), right);
   }
 };
 
@@ -111,9 +107,8 @@ struct Vnni {
   static constexpr int kVectors = kLanes == 16 ? 4 : 2;
   static constexpr int kRun = 1;
 
-  template <int kWords>
-  static HWY_INLINE void add(Ints32& sum, const Ints32* left, const Ints32* right) {
-    add_byte_products(sum, *left, *right);
+  static HWY_INLINE void add(Ints32& sum, Ints32 left, Ints32 right) {
+    add_byte_products(sum, left, right);
   }
 };
 

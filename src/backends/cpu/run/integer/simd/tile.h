@@ -1,9 +1,10 @@
 // A tile of integer sums in registers. A `Words` type gives the arithmetic:
 //
-//   kVectors           the most vectors in a panel
-//   kRun               words that `add` takes at once, which divides kPrefetchInterval
-//   add<n>(sum, left, right)   adds the products of n words, n being kRun or 1. `left` holds each
-//                              word in every lane, and `right` is a vector of a panel's rows.
+//   kVectors                the most vectors in a panel
+//   add(sum, left, right)   adds the products of one word. `left` holds it in every lane, and
+//                           `right` is a vector of a panel's row.
+//   kRun                    words whose products can be added in 16 bits; it divides
+//                           kPrefetchInterval. If it is over 1, add_run(sum, shorts) takes such sums.
 #pragma once
 
 #include "backends/cpu/run/fast/simd/finish.h"
@@ -34,10 +35,10 @@ class IntegerSums {
         prefetch_lines(prefetch, product.prefetch_step);
         INGOT_UNROLL
         for (int ahead = 0; ahead < kPrefetchInterval; ahead += Words::kRun) {
-          add<Words::kRun>(rows, step + ahead, weights);
+          add_run(rows, step + ahead, weights);
         }
       }
-      for (; step < depth; ++step) add<1>(rows, step, weights);
+      for (; step < depth; ++step) add_word(rows, step, weights);
     }
   }
 
@@ -49,22 +50,47 @@ class IntegerSums {
   }
 
  private:
-  template <int kRun>
-  HWY_INLINE void add(const float* const* rows, int64_t step, const int32_t*& weights) {
-    Ints32 right[kVectors][kRun];
+  // Calls visit(index of a sum, left, right) for one word of every row and column.
+  template <typename Visit>
+  static HWY_INLINE void for_each_product(const float* const* rows, int64_t step,
+                                          const int32_t*& weights, const Visit& visit) {
+    Ints32 right[kVectors];
     INGOT_UNROLL
-    for (int index = 0; index < kRun * kVectors; ++index, weights += kLanes) {
-      right[index % kVectors][index / kVectors] = hn::LoadU(kInts32, weights);
+    for (int vector = 0; vector < kVectors; ++vector, weights += kLanes) {
+      right[vector] = hn::LoadU(kInts32, weights);
     }
     INGOT_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      Ints32 left[kRun];
-      INGOT_UNROLL
-      for (int word = 0; word < kRun; ++word) left[word] = repeat_word(rows[row] + step + word);
+      const Ints32 left = repeat_word(rows[row] + step);
       INGOT_UNROLL
       for (int vector = 0; vector < kVectors; ++vector) {
-        Words::template add<kRun>(sums_[row * kVectors + vector], left, right[vector]);
+        visit(row * kVectors + vector, left, right[vector]);
       }
+    }
+  }
+
+  HWY_INLINE void add_word(const float* const* rows, int64_t step, const int32_t*& weights) {
+    for_each_product(rows, step, weights, [&](int index, Ints32 left, Ints32 right) {
+      Words::add(sums_[index], left, right);
+    });
+  }
+
+  HWY_INLINE void add_run(const float* const* rows, int64_t step, const int32_t*& weights) {
+    if constexpr (Words::kRun == 1) {
+      add_word(rows, step, weights);
+    } else {
+      Ints32 runs[kRows * kVectors];
+      INGOT_UNROLL
+      for (int word = 0; word < Words::kRun; ++word) {
+        for_each_product(rows, step + word, weights, [&](int index, Ints32 left, Ints32 right) {
+          Shorts run = multiply_bytes(left, right);
+          if (word > 0) run += hn::BitCast(ShortTag(), runs[index]);
+          runs[index] = hn::BitCast(kInts32, run);
+          pin(runs[index]);
+        });
+      }
+      INGOT_UNROLL
+      for (int index = 0; index < kRows * kVectors; ++index) Words::add_run(sums_[index], runs[index]);
     }
   }
 
