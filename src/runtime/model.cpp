@@ -128,6 +128,9 @@ Status Model::read_sections() {
                   "the file is damaged: section %zu, at byte %" PRIu64 ", fails its checksum",
                   index, section.offset());
     }
+    // Calls may only ever read a few rows of a large table, such as one of embeddings.
+    constexpr uint64_t kLargeBytes = 16 << 20;
+    if (section.bytes() >= kLargeBytes) evict(sections_[index]);
   }
   return {};
 }
