@@ -163,6 +163,11 @@ TEST(Attention, HalfTypes) {
     check_heads({1, 4, 2, 5, 301, 64, 41, false, dtype});
     check_heads({1, 1, 1, 290, 290, 10, 72, true, dtype});
     check_heads({1, 1, 1, 7, 9, 5, 3, false, dtype});
+    check_heads({1, 2, 2, 7, 300, 8, 8, false, dtype}, {}, /*has_nan=*/true);
+
+    Data mask = random_data({9, 301}, DType::kBool);
+    std::fill_n(mask.values.begin(), 301 + 280, 0);  // a whole row, and then a whole block
+    check_heads({1, 4, 2, 9, 301, 12, 10, false, dtype}, mask);
   }
 }
 

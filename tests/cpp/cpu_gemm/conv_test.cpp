@@ -10,7 +10,7 @@ namespace {
 
 // Applies the layer both to the graph's value and to the reference.
 Value add_layer(Trial& trial, const Layer& layer, Tail tail, Value x, Data& expected) {
-  const Data weight = random_data(weight_shape_of(layer), layer.dtype);
+  const Data weight = random_data(weight_shape_of(layer), expected.dtype);
   const Value y = add_conv(trial.builder(), layer, x,
                            layer.is_weight ? trial.constant(weight) : trial.input(weight));
   expected = convolve(layer, expected, weight);
@@ -98,14 +98,37 @@ TEST(Conv, Pointwise) {
   check_layers("matmul", {{{2, 24, 7, 9}, 40, {1, 1}}, {{1, 3, 5, 5}, 7, {1, 1}}});
 }
 
+std::vector<Layer> in_dtype(DType dtype, std::vector<Layer> layers) {
+  for (Layer& layer : layers) layer.dtype = dtype;
+  return layers;
+}
+
 TEST(Conv, HalfTypes) {
   for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
-    check_layers("conv", {{{1, 20, 8, 9}, 24, {3, 3}, 1, 1, 1, 1, true, false, dtype},
-                          {{2, 160, 7, 9}, 40, {3, 3}, 2, 1, 1, 1, true, false, dtype},
-                          {{1, 24, 9, 9}, 36, {3, 3}, 1, 0, 1, 2, false, false, dtype},
-                          {{1, 16, 9, 9}, 36, {2, 3}, 1, 0, 1, 1, true, false, dtype},
-                          {{1, 9, 9, 9}, 12, {3, 3}, 1, 1, 1, 1, true, false, dtype}});
-    check_layers("depthwise", {{{1, 20, 8, 9}, 20, {3, 3}, 1, 1, 1, 20, true, false, dtype}});
+    check_layers("conv", in_dtype(dtype, {
+                                             {{1, 20, 8, 9}, 24, {3, 3}, 1, 1},
+                                             {{2, 160, 7, 9}, 40, {3, 3}, 2, 1},
+                                             {{1, 24, 9, 9}, 36, {3, 3}, 1, 0, 1, 2, false},
+                                             {{1, 16, 9, 9}, 36, {2, 3}},
+                                             {{1, 9, 9, 9}, 12, {3, 3}, 1, 1},
+                                             {{1, 2100, 2, 3}, 9, {2, 2}, 1, 1},
+                                             {{2, 32, 6, 40}, 70, {3, 3}, 1, 1, 1, 2},
+                                             {{2, 3, 21, 23}, 100, {7, 7}, 2, 3},
+                                             {{1, 1, 12, 30}, 8, {3, 3}, 1, 1},
+                                         }));
+  }
+}
+
+TEST(Conv, DepthwiseWidensHalfTypes) {
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    check_layers("depthwise", in_dtype(dtype, {
+                                                  {{1, 20, 8, 9}, 20, {3, 3}, 1, 1, 1, 20},
+                                                  {{2, 300, 7, 7}, 300, {5, 5}, 1, 2, 1, 300},
+                                                  {{2, 21, 9, 45}, 21, {3, 3}, 2, 1, 1, 21},
+                                                  {{1, 19, 12, 20}, 19, {3, 3}, 3, 7, 2, 19},
+                                                  {{1, 70, 4, 8}, 280, {3, 3}, 1, 1, 1, 70},
+                                                  {{1, 9, 90, 3}, 9, {3, 3}, 1, 40, 40, 9},
+                                              }));
   }
 }
 
@@ -131,6 +154,7 @@ struct Block {
   bool projects = false;
   Tail inner = Tail::kBias;
   Tail tail = Tail::kNone;
+  DType dtype = DType::kFloat32;
 };
 
 TEST(Conv, DepthwiseJoinsThePointwiseBesideIt) {
@@ -138,10 +162,13 @@ TEST(Conv, DepthwiseJoinsThePointwiseBesideIt) {
   for (const Block& block : {Block{true, 3, 1, true, Tail::kHardSwish, Tail::kResidualRelu},
                              {true, 5, 2, true, Tail::kSilu, Tail::kSiluResidual},
                              {true, 3, 2, false, Tail::kBias, Tail::kSiluResidual},
-                             {false, 3, 1, true, Tail::kClamp, Tail::kBias}}) {
+                             {false, 3, 1, true, Tail::kClamp, Tail::kBias},
+ {true, 3, 2, true, Tail::kSilu, Tail::kResidualRelu, DType::kBFloat16},
+ {true, 5, 1, false, Tail::kHardSwish, Tail::kGelu, DType::kFloat16},
+ {false, 3, 1, true, Tail::kBias, Tail::kSiluResidual, DType::kBFloat16}}) {
     SCOPED_TRACE(fmt::format("window {}, stride {}", block.side, block.stride));
     Trial trial;
-    Data data = random_data({2, block.expands ? 10 : kWide, 11, 23});
+    Data data = random_data({2, block.expands ? 10 : kWide, 11, 23}, block.dtype);
     // Only a block that is typically large is joined.
     Value x = trial.input(data, {2, data.shape[1], Size(Symbol{"height", {3, 999}, 500}), 23});
     if (block.expands) x = add_layer(trial, {data.shape, kWide, {1, 1}}, block.inner, x, data);

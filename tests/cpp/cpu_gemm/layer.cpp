@@ -41,7 +41,7 @@ Data convolve(const Layer& layer, const Data& x, const Data& weight) {
     const int64_t reach = (layer.window[axis] - 1) * layer.dilation + 1;
     shape.push_back((layer.image[axis + 2] + 2 * layer.pad - reach) / layer.stride + 1);
   }
-  Data result = zeros(shape, layer.dtype);
+  Data result = zeros(shape, x.dtype);
   const int64_t depth = layer.image[1] / layer.groups;
   const int64_t plane = x.values.size() / (shape[0] * layer.image[1]);
   const int64_t pixels = result.values.size() / (shape[0] * layer.outputs);

@@ -146,11 +146,13 @@ TEST(MatMul, BFloat16Pairs) {
 }
 
 TEST(MatMul, NanAndInfinityPassThroughBounds) {
-  Data a = random_data({8, 12});
-  a.values[3] = NAN;
-  a.values[40] = INFINITY;
-  for (const Tail tail : {Tail::kResidualRelu, Tail::kClamp}) {
-    check_product(a, random_data({20, 12}), true, tail);
+  for (const DType dtype : {DType::kFloat32, DType::kBFloat16}) {
+    Data a = random_data({8, 12}, dtype);
+    a.values[3] = NAN;
+    a.values[40] = INFINITY;
+    for (const Tail tail : {Tail::kResidualRelu, Tail::kClamp, Tail::kSilu}) {
+      check_product(a, random_data({20, 12}, dtype), true, tail);
+    }
   }
 }
 

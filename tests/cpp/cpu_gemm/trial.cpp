@@ -205,6 +205,9 @@ Value Trial::add_tail(Tail tail, int channel_axis, Value sums, Data& expected) {
     sums = builder_.apply(ScalarFn::kSilu, {sums});
     for (double& value : expected.values) value /= 1 + std::exp(-value);
     if (tail == Tail::kSiluResidual) add_residual();
+  } else if (tail == Tail::kGelu) {
+    sums = builder_.apply(ScalarFn::kGelu, {sums});
+    for (double& value : expected.values) value *= std::erfc(-value / std::sqrt(2.0)) / 2;
   } else if (tail == Tail::kScaledBySample) {
     by_channel[0] = shape[0];
     Shape symbolic(by_channel.begin(), by_channel.end());

@@ -26,12 +26,13 @@ enum class Tail : uint8_t {
   kClamp,         // a bias, and both bounds
   kHardSwish,
   kSilu,
+  kGelu,
   kSiluResidual,   // a bias in registers, then a program with an input
   kScaledBySample  // a program with an input whose rows have no one pitch
 };
 inline constexpr Tail kTails[] = {Tail::kNone,          Tail::kBias,         Tail::kResidualRelu,
                                   Tail::kClamp,         Tail::kSiluResidual, Tail::kHardSwish,
-                                  Tail::kScaledBySample};
+                                  Tail::kScaledBySample, Tail::kSilu, Tail::kGelu};
 
 class Trial {
  public:
