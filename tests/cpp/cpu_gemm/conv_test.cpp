@@ -159,13 +159,14 @@ struct Block {
 
 TEST(Conv, DepthwiseJoinsThePointwiseBesideIt) {
   constexpr int64_t kWide = 27;
-  for (const Block& block : {Block{true, 3, 1, true, Tail::kHardSwish, Tail::kResidualRelu},
-                             {true, 5, 2, true, Tail::kSilu, Tail::kSiluResidual},
-                             {true, 3, 2, false, Tail::kBias, Tail::kSiluResidual},
-                             {false, 3, 1, true, Tail::kClamp, Tail::kBias},
- {true, 3, 2, true, Tail::kSilu, Tail::kResidualRelu, DType::kBFloat16},
- {true, 5, 1, false, Tail::kHardSwish, Tail::kGelu, DType::kFloat16},
- {false, 3, 1, true, Tail::kBias, Tail::kSiluResidual, DType::kBFloat16}}) {
+  for (const Block& block :
+       {Block{true, 3, 1, true, Tail::kHardSwish, Tail::kResidualRelu},
+        {true, 5, 2, true, Tail::kSilu, Tail::kSiluResidual},
+        {true, 3, 2, false, Tail::kBias, Tail::kSiluResidual},
+        {false, 3, 1, true, Tail::kClamp, Tail::kBias},
+        {true, 3, 2, true, Tail::kSilu, Tail::kResidualRelu, DType::kBFloat16},
+        {true, 5, 1, false, Tail::kHardSwish, Tail::kGelu, DType::kFloat16},
+        {false, 3, 1, true, Tail::kBias, Tail::kSiluResidual, DType::kBFloat16}}) {
     SCOPED_TRACE(fmt::format("window {}, stride {}", block.side, block.stride));
     Trial trial;
     Data data = random_data({2, block.expands ? 10 : kWide, 11, 23}, block.dtype);

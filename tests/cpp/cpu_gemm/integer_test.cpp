@@ -35,8 +35,8 @@ class Followed {
 
   Followed& apply(ScalarFn fn, double constant = 0) {
     Builder& builder = trial_->builder();
-    value_ = info_of(fn).arity == 1 ? builder.apply(fn, {value_})
-                                    : builder.apply(fn, value_, constant);
+    value_ =
+        info_of(fn).arity == 1 ? builder.apply(fn, {value_}) : builder.apply(fn, value_, constant);
     return follow(fn, [&](size_t) { return constant; });
   }
 
@@ -45,7 +45,8 @@ class Followed {
     Ints shape(data_.shape.size(), 1);
     const int64_t channels = shape[channel_axis_] = data_.shape[channel_axis_];
     Data vector = zeros(shape);
-    for (int64_t index = 0; index < channels; ++index) vector.values[index] = unit * (1 << index % 3);
+    for (int64_t index = 0; index < channels; ++index)
+      vector.values[index] = unit * (1 << index % 3);
     size_t inner = 1;
     for (size_t axis = channel_axis_ + 1; axis < shape.size(); ++axis) inner *= data_.shape[axis];
     value_ = trial_->builder().apply(fn, {value_, trial_->constant(vector)});
@@ -101,7 +102,9 @@ void add_ending(int ending, Followed& y) {
       y.quantize(DType::kUInt8);
       break;
     case 3: y.apply(kAdd, y.residual(DType::kFloat32)); break;
-    case 4: y.apply(kRelu).apply_by_channel(kMul, 0.25).apply(kAdd, -99).quantize(DType::kInt8); break;
+    case 4:
+      y.apply(kRelu).apply_by_channel(kMul, 0.25).apply(kAdd, -99).quantize(DType::kInt8);
+      break;
     case 5:
       y.apply(kAdd, y.residual(DType::kInt8).cast(DType::kFloat32).apply_by_channel(kMul, 0.25));
       y.apply(kMul, 0.5).apply(kAdd, 3).quantize(DType::kInt8);
@@ -138,10 +141,20 @@ void check_product(const Data& x, const Data& weight, int ending, const Shape& s
 
 TEST(IntegerMatMul, AwkwardShapes) {
   int turn = 0;
-  for (const auto& [rows, columns, depth] : std::vector<std::array<int64_t, 3>>{
-           {1, 2, 1}, {13, 70, 64}, {7, 33, 30}, {64, 48, 128}, {2, 700, 20}, {450, 9, 12},
-           {33, 17, 131}, {3, 20, 4500}, {48, 130, 64}, {5, 16, 3}, {40, 64, 200}, {4, 96, 76},
-           {100, 200, 36}, {16, 31, 192}}) {
+  for (const auto& [rows, columns, depth] : std::vector<std::array<int64_t, 3>>{{1, 2, 1},
+                                                                                {13, 70, 64},
+                                                                                {7, 33, 30},
+                                                                                {64, 48, 128},
+                                                                                {2, 700, 20},
+                                                                                {450, 9, 12},
+                                                                                {33, 17, 131},
+                                                                                {3, 20, 4500},
+                                                                                {48, 130, 64},
+                                                                                {5, 16, 3},
+                                                                                {40, 64, 200},
+                                                                                {4, 96, 76},
+                                                                                {100, 200, 36},
+                                                                                {16, 31, 192}}) {
     SCOPED_TRACE(fmt::format("{} x {} x {}, turn {}", rows, columns, depth, turn));
     check_product(random_data({rows, depth}, turn % 3 == 2 ? DType::kInt8 : DType::kUInt8),
                   random_weights({columns, depth}, kWeightLimits[turn % 4]), turn % kEndingCount);

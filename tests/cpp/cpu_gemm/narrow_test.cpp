@@ -54,9 +54,8 @@ void check_codes(const Product& p, const Data& a, const Data& codes,
   }
   Trial trial;
   const Value left = trial.input(a, {Size(Symbol{"rows", {0, 512}, 8}), p.depth()});
-  const Value y = trial.builder().quantized_matmul(left, trial.constant(codes),
-                                                   trial.constant(scales), trial.constant(offsets),
-                                                   p.bits);
+  const Value y = trial.builder().quantized_matmul(
+      left, trial.constant(codes), trial.constant(scales), trial.constant(offsets), p.bits);
   trial.check(trial.add_tail(p.tail, 1, y, expected), expected, kernel);
 }
 

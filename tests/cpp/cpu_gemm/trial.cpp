@@ -89,7 +89,8 @@ struct Outcome {
 Outcome run(std::span<const std::byte> file, int threads, const std::vector<target::Port>& inputs,
             const Data& like) {
   Bytes output(like.values.size() * size_of(like.dtype) + 1, std::byte{0x7f});
-  target::Call call = {file, threads, inputs, {describe(like, output)}, /*wants_labels=*/threads == 1};
+  target::Call call = {
+      file, threads, inputs, {describe(like, output)}, /*wants_labels=*/threads == 1};
   target::run(call);
   return {std::move(output), call.labels};
 }

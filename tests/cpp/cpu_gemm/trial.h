@@ -30,9 +30,9 @@ enum class Tail : uint8_t {
   kSiluResidual,   // a bias in registers, then a program with an input
   kScaledBySample  // a program with an input whose rows have no one pitch
 };
-inline constexpr Tail kTails[] = {Tail::kNone,          Tail::kBias,         Tail::kResidualRelu,
-                                  Tail::kClamp,         Tail::kSiluResidual, Tail::kHardSwish,
-                                  Tail::kScaledBySample, Tail::kSilu, Tail::kGelu};
+inline constexpr Tail kTails[] = {Tail::kNone,           Tail::kBias,         Tail::kResidualRelu,
+                                  Tail::kClamp,          Tail::kSiluResidual, Tail::kHardSwish,
+                                  Tail::kScaledBySample, Tail::kSilu,         Tail::kGelu};
 
 class Trial {
  public:

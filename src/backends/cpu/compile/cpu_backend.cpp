@@ -71,7 +71,8 @@ std::vector<Step> with_separate_epilogue(const Operation& operation) {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const CompileOptions& options, bool is_for_this_host, TacticLog* log) : options_(options), tuner_(options, is_for_this_host, log) {}
+  CpuBackend(const CompileOptions& options, bool is_for_this_host, TacticLog* log)
+      : options_(options), tuner_(options, is_for_this_host, log) {}
 
   CompiledEngine new_engine() override {
     return {.device = INGOT_CPU, .target = kTarget, .version = kEngineVersion};
@@ -109,7 +110,8 @@ class CpuBackend final : public Backend {
 
  private:
   std::vector<Step> select_one(const Operation& operation) {
-    if (const auto square = tuner_.choose_square(operation)) return fast::select_conv(operation, square);
+    if (const auto square = tuner_.choose_square(operation))
+      return fast::select_conv(operation, square);
     if (std::vector<Step> steps = integer::select(operation); !steps.empty()) return steps;
     if (std::vector<Step> steps = decode::select(operation, options_); !steps.empty()) return steps;
     if (std::vector<Step> steps = fast::select(operation, options_); !steps.empty()) return steps;
@@ -129,7 +131,8 @@ std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::
   return make_backend(options, target, nullptr);
 }
 
-std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target, TacticLog* log) {
+std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target,
+                                      TacticLog* log) {
   const bool is_for_this_host = target.empty() || target == kTarget;
   for (const char* known : {"", kTarget, "x86-64", "arm64"}) {
     if (target == known) return std::make_unique<CpuBackend>(options, is_for_this_host, log);

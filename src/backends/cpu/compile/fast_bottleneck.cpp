@@ -27,7 +27,8 @@ int64_t typical_bytes(Value value) {
 
 bool is_planar_conv(const Node& node) {
   return node.op == Op::kConv && node.inputs[0].rank() == 4 &&
-         compute_type(node.inputs[0].dtype()) == DType::kFloat32 && node.inputs[1].op() == Op::kConstant;
+         compute_type(node.inputs[0].dtype()) == DType::kFloat32 &&
+         node.inputs[1].op() == Op::kConstant;
 }
 
 bool is_small_pointwise(const Node& node) {
@@ -58,7 +59,8 @@ Value take_finish(Builder& builder, const Node& node, const std::string& prefix,
     return {};
   }
   Step peeled;
-  peel_epilogue(node.program, {temporary(term.dtype(), {1, channels})}, peeled, is_half(term.dtype()));
+  peel_epilogue(node.program, {temporary(term.dtype(), {1, channels})}, peeled,
+                is_half(term.dtype()));
   if (!peeled.attributes.get(kHasBias)) return {};
   if (const auto& rest = peeled.program.instrs; rest.size() > 1) {
     if (rest.size() != 2 || !is_inner_function(rest[1].fn)) return {};

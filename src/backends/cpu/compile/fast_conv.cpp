@@ -103,7 +103,8 @@ class ConvSelector {
       const int64_t reach = (taps_[axis] - 1) * dilations_[axis] + 1;
       shape[axis + 1] = max((result_.size(axis + 1) - 1) * strides_[axis] + reach, 0);
     }
-    const bool keeps_pairs = weight_.dtype == DType::kBFloat16 && groups_ == 1 && has_fixed_weight();
+    const bool keeps_pairs =
+        weight_.dtype == DType::kBFloat16 && groups_ == 1 && has_fixed_weight();
     if (keeps_pairs) shape.back() = pad_weight_to_pairs();
     const TensorRef staged = temporary(keeps_pairs ? DType::kBFloat16 : DType::kFloat32, shape);
     list_.steps.push_back({.kernel = "stage_image",
@@ -124,12 +125,14 @@ class ConvSelector {
     if (channels % 2 == 0 && has_pair_rows(weight_)) return channels;
     const int64_t even = channels + channels % 2;
     const auto padded = allocate_constant(DType::kBFloat16, {outputs, taps * even});
-    const uint16_t* from = weight_.buffer->constant->elements<uint16_t>().data() + weight_.offset.value();
+    const uint16_t* from =
+        weight_.buffer->constant->elements<uint16_t>().data() + weight_.offset.value();
     auto* to = reinterpret_cast<uint16_t*>(padded->storage.get());
     const Ints strides = hints(weight_.strides);
     for (int64_t output = 0; output < outputs; ++output) {
       for (int64_t index = 0; index < taps * channels; ++index) {
-        to[(output * taps + index / channels) * even + index % channels] = from[output * strides[0] + index * strides[1]];
+        to[(output * taps + index / channels) * even + index % channels] =
+            from[output * strides[0] + index * strides[1]];
       }
     }
     weight_ = constant_tensor(padded);
@@ -165,7 +168,8 @@ class ConvSelector {
   }
 
   bool is_depthwise() const {
-    const int64_t lines = image_.dtype == DType::kFloat32 ? taps_[1] : (taps_[1] - 1) * dilations_[1] + 1;
+    const int64_t lines =
+        image_.dtype == DType::kFloat32 ? taps_[1] : (taps_[1] - 1) * dilations_[1] + 1;
     return has_fixed_weight() && is_planar() && lines <= kMaxDepthwiseLines && groups_ > 1 &&
            is_narrow_group(image_.size(kChannelAxis).hint() / groups_,
                            weight_.size(0).value() / groups_);

@@ -117,7 +117,8 @@ TensorRef StepList::dense_copy(const TensorRef& tensor, DType dtype) {
   return copy;
 }
 
-void peel_epilogue(const ScalarProgram& program, const std::vector<TensorRef>& inputs, Step& step, bool is_late) {
+void peel_epilogue(const ScalarProgram& program, const std::vector<TensorRef>& inputs, Step& step,
+                   bool is_late) {
   Peeler(program, inputs, is_late).rewrite(step);
 }
 

@@ -24,7 +24,8 @@ struct StepList {
 
 // Appends to the step's inputs and attributes the part of an epilogue that the registers can do,
 // and gives it the rest as its program. `inputs[i]` is the epilogue's input i + 1.
-void peel_epilogue(const ScalarProgram& program, const std::vector<TensorRef>& inputs, Step& step, bool is_late);
+void peel_epilogue(const ScalarProgram& program, const std::vector<TensorRef>& inputs, Step& step,
+                   bool is_late);
 
 // [every axis but the last, the last], if that needs no copy.
 std::optional<TensorRef> as_matrix(const TensorRef& tensor);

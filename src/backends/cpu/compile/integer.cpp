@@ -63,8 +63,9 @@ class ProductSelector {
 
     Step step = kernel_step(operation_, "integer_conv");
     step.label = is_conv_ ? "integer conv" : "integer matmul";
-    step.inputs = {image_, *weight.reshaped({weight.size(0), element_count({weight.shape.begin() + 1,
-                                                                            weight.shape.end()})})};
+    step.inputs = {
+        image_, *weight.reshaped({weight.size(0),
+                                  element_count({weight.shape.begin() + 1, weight.shape.end()})})};
     step.outputs = {result_};
     step.attributes = {};
     step.attributes.set(attr::kWindow, taps_).set(attr::kStrides, strides_);

@@ -18,7 +18,8 @@
 namespace ingot::cpu {
 namespace {
 
-constexpr const char* kNames[] = {"portable", "neondot", "avx2", "avxvnni", "avx512", "avx512vnni", "avx512bf16", "amx"};
+constexpr const char* kNames[] = {"portable", "neondot",    "avx2",       "avxvnni",
+                                  "avx512",   "avx512vnni", "avx512bf16", "amx"};
 
 #if defined(__x86_64__)
 
@@ -147,7 +148,7 @@ Status choose_isa(Isa& isa) {
   return fail(
       INGOT_INVALID_ARGUMENT,
       "INGOT_CPU_ISA should be portable, neondot, avx2, avxvnni, avx512, avx512vnni, avx512bf16 or "
-"amx, but is '%s'",
+      "amx, but is '%s'",
       cap);
 }
 

@@ -262,7 +262,8 @@ bool TileProgram::accepts_output(DType dtype) const {
 
 const Quantizer* TileProgram::as_quantizer() const {
   const TileStep& first = steps_[0];
-  const bool is_alone = steps_.size() == 1 && first.fn == ScalarFn::kInput && first.operands[0] == 0;
+  const bool is_alone =
+      steps_.size() == 1 && first.fn == ScalarFn::kInput && first.operands[0] == 0;
   return quantizes_ && is_alone ? &quantizer_ : nullptr;
 }
 

@@ -1,6 +1,6 @@
-// Op::kAttention and Op::kRangedAttention, with any strides. A task takes a block of queries through
-// the keys a block at a time, rescaling its sums as the softmax's maximum grows, so only a few rows
-// of scores ever exist.
+// Op::kAttention and Op::kRangedAttention, with any strides. A task takes a block of queries
+// through the keys a block at a time, rescaling its sums as the softmax's maximum grows, so only a
+// few rows of scores ever exist.
 #include "backends/cpu/run/fast/attention.h"
 
 #include <algorithm>
@@ -195,7 +195,7 @@ class Task {
               .out = scores(0),
               .out_pitch = kScorePitch,
               .staged = query(row),
- .staged_pitch = space_.query_pitch});
+              .staged_pitch = space_.query_pitch});
 
     for (int index = 0; index < count; ++index) {
       for (UpcomingRows& upcoming : upcoming_) upcoming.prefetch_one();
@@ -203,18 +203,19 @@ class Task {
       rows[index] = scores(index);
     }
 
-    multiply({.rows = rows,
-              .row_count = count,
-              .depth = words_for(used),
-              .panels = scratch_ + space_.values,
-              .panel_width = value_panel_width_,
-              .panel_depth = packer_.padded_depth(words_for(keys_)),
-              .columns = round_up_to(shapes_.width, std::min(packer_.multiplier().lanes, kLineFloats)),
-              .out = sums(row),
-              .out_pitch = space_.sum_pitch,
-              .finish = {.addend = sums(row), .addend_pitch = space_.sum_pitch},
-              .staged = scores(0),
- .staged_pitch = kScorePitch});
+    multiply(
+        {.rows = rows,
+         .row_count = count,
+         .depth = words_for(used),
+         .panels = scratch_ + space_.values,
+         .panel_width = value_panel_width_,
+         .panel_depth = packer_.padded_depth(words_for(keys_)),
+         .columns = round_up_to(shapes_.width, std::min(packer_.multiplier().lanes, kLineFloats)),
+         .out = sums(row),
+         .out_pitch = space_.sum_pitch,
+         .finish = {.addend = sums(row), .addend_pitch = space_.sum_pitch},
+         .staged = scores(0),
+         .staged_pitch = kScorePitch});
   }
 
   // Turns a row's scores into the words that weigh the values.
@@ -223,7 +224,8 @@ class Task {
     // Scaling queries that are in pairs would round them again.
     float scale = packer_.takes_pairs() ? settings_.scale : 1;
     const bool adds_mask = operands_.input_count() == 4 && operands_.input(3).dtype != DType::kBool;
-    if (scale != 1 && (adds_mask || scale <= 0)) routines.scale(scores, count, std::exchange(scale, 1));
+    if (scale != 1 && (adds_mask || scale <= 0))
+      routines.scale(scores, count, std::exchange(scale, 1));
     if (operands_.input_count() == 4) apply_mask(row, scores, count);
     const KeyRange visible = within_block(keys_seen(row));
     std::fill_n(scores, visible.first, -std::numeric_limits<float>::infinity());

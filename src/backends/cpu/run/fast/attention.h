@@ -29,7 +29,8 @@ struct AttentionRoutines {
   float (*weigh_in_pairs)(float* scores, int64_t visible, int64_t count, float scale,
                           RunningSoftmax& softmax) = nullptr;
   // Makes a row of `pitch` words of each two rows of values. What they lack is zero.
-  void (*pair_up)(const Tile& values, int64_t rows, int64_t columns, float* words, int64_t pitch) = nullptr;
+  void (*pair_up)(const Tile& values, int64_t rows, int64_t columns, float* words,
+                  int64_t pitch) = nullptr;
 };
 
 INGOT_DECLARE_PER_ISA(extern const AttentionRoutines kAttentionRoutines)

@@ -27,7 +27,8 @@ struct Shapes {
         width(operands.input(2).shape[3]),
         task_heads(queries <= kMinBlockQueries ? group_heads : 1),
         head_blocks(operands.input(0).shape[0] * heads / task_heads),
-        block_keys(round_up_to(even_piece(keys, kMaxBlockKeys), packer.takes_pairs() ? 2 * kLineFloats : kLineFloats)) {
+        block_keys(round_up_to(even_piece(keys, kMaxBlockKeys),
+                               packer.takes_pairs() ? 2 * kLineFloats : kLineFloats)) {
     const int64_t wanted = threads > 1 ? divide_up(threads * kTasksPerThread, head_blocks) : 1;
     query_blocks = std::max(divide_up(queries, kMaxBlockQueries),
                             std::min(wanted, queries / kMinBlockQueries));

@@ -109,8 +109,8 @@ class Bottleneck final : public Kernel {
     INGOT_TRY(epilogue_.prepare(setup, own_inputs, /*can_be_late=*/true));
     INGOT_TRY(filter_.prepare(setup));
     if (filter_.inputs() != filter_.channels() || filter_.window().height.dilation != 1) {
- return malformed_step();
-}
+      return malformed_step();
+    }
     pitch_ = round_up_to(filter_.channels(), kLineFloats);
     if (expands_) {
       INGOT_TRY(expand_.prepare(setup, 2));
@@ -146,7 +146,9 @@ class Bottleneck final : public Kernel {
     layout.widened = filter_.reach() * floats_in_line(x, pitch_);
     layout.filtered_line = layout.widened + floats_in_line(x, x.shape[kChannelAxis]);
     layout.late_sums = layout.filtered_line + floats_in_line(result, pitch_);
-    INGOT_TRY(HeldLines::reserve(call, layout.late_sums + floats_in_line(result, result.shape[kChannelAxis]), 2 * pitch_ * sizeof(float)));
+    INGOT_TRY(HeldLines::reserve(
+        call, layout.late_sums + floats_in_line(result, result.shape[kChannelAxis]),
+        2 * pitch_ * sizeof(float)));
     if (expands_) layout.expanded = expanded_.finish(call, call.scratch.shared<float>());
     if (projects_) layout.filtered = filtered_.finish(call, call.scratch.shared<float>() + pitch_);
 
@@ -168,7 +170,9 @@ class Bottleneck final : public Kernel {
     const int64_t width = result.shape[kWidthAxis];
     const int64_t outputs = result.shape[kChannelAxis];
     const int64_t batch = number / result.shape[kHeightAxis];
-    const Strip sums = destination.place({number * width, 0, width, outputs, held.floats() + layout.late_sums, round_up_to(outputs, kLineFloats)});
+    const Strip sums =
+        destination.place({number * width, 0, width, outputs, held.floats() + layout.late_sums,
+                           round_up_to(outputs, kLineFloats)});
     const Finish finish = destination.finish(sums.row, 0);
 
     float* filtered = held.floats() + layout.filtered_line;
@@ -201,12 +205,15 @@ class Bottleneck final : public Kernel {
     if (!held.claim(slot, batch * x.shape[kHeightAxis] + y)) return wide;
 
     if (x.dtype != DType::kFloat32) {
-      const Tile widened = expands_ ? Tile{held.floats() + layout.widened, DType::kFloat32, x.shape[kChannelAxis]} : Tile{wide, DType::kFloat32, pitch_};
+      const Tile widened =
+          expands_ ? Tile{held.floats() + layout.widened, DType::kFloat32, x.shape[kChannelAxis]}
+                   : Tile{wide, DType::kFloat32, pitch_};
       INGOT_FOR_ISA(call.isa, copy_tile)(given, widened, width, x.shape[kChannelAxis]);
       given = widened;
     }
     if (expands_) {
-      expand_.apply(static_cast<const float*>(given.data), given.row_stride, width, wide, pitch_, layout.expanded);
+      expand_.apply(static_cast<const float*>(given.data), given.row_stride, width, wide, pitch_,
+                    layout.expanded);
       expanded_.apply_function({wide, DType::kFloat32, pitch_}, width, filter_.channels());
     }
     return wide;

@@ -11,7 +11,9 @@ class Conv final : public Kernel {
     INGOT_TRY(window_.read(setup.step.attributes()));
     INGOT_TRY(epilogue_.prepare(setup, 2, /*can_be_late=*/true));
     // The tile unit takes each tap whole, and the zeros for one in the padding are only so long.
-    const bool has_short_taps = setup.is_constant(1) && setup.typical.input(1).shape[1] / window_.taps() <= 2 * kMaxTileDepth;
+    const bool has_short_taps =
+        setup.is_constant(1) &&
+        setup.typical.input(1).shape[1] / window_.taps() <= 2 * kMaxTileDepth;
     packer_ = Packer(has_short_taps ? setup.isa : std::min(setup.isa, Isa::kAvx512Bf16),
                      setup.typical.input(0).dtype == DType::kBFloat16);
     if (!setup.is_constant(1)) return {};
@@ -31,14 +33,15 @@ class Conv final : public Kernel {
     const TensorView& weight = views.right;
     const ImageFactors factors(window_, views, call.output());
     const int64_t columns = weight.shape[0] / window_.groups;
-    const Gemm gemm = {.batches = window_.groups,
-                       .rows = call.output().element_count() / weight.shape[0],
-                       .columns = columns,
-                       .segments = factors.segments(),
-                       .depth = factors.depth(),
-                       .batch_columns = columns,
-                       .panels = panels_,
-                       .batch_floats = packer_.padded(columns) * packer_.padded_depth(weight.shape[1])};
+    const Gemm gemm = {
+        .batches = window_.groups,
+        .rows = call.output().element_count() / weight.shape[0],
+        .columns = columns,
+        .segments = factors.segments(),
+        .depth = factors.depth(),
+        .batch_columns = columns,
+        .panels = panels_,
+        .batch_floats = packer_.padded(columns) * packer_.padded_depth(weight.shape[1])};
     return run_gemm(gemm, views, factors, packer_, Destination(epilogue_, call), call);
   }
 

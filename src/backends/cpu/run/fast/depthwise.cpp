@@ -44,7 +44,8 @@ class Depthwise final : public Kernel {
                               ? channels
                               : round_up_to(even_piece(channels, kMaxBlockChannels), kLineFloats);
     const int64_t pitch = round_up_to(block, kLineFloats);
-    INGOT_TRY(HeldLines::reserve(call, (ring_pixels(call) + (destination.is_late() ? width : 0)) * pitch));
+    INGOT_TRY(HeldLines::reserve(
+        call, (ring_pixels(call) + (destination.is_late() ? width : 0)) * pitch));
     const auto run_lines = [&](int64_t begin, int64_t end, int thread) {
       HeldLines& held = *call.scratch.of_thread<HeldLines>(thread);
       for (int64_t index = begin; index < end; ++index) {
@@ -77,8 +78,11 @@ class Depthwise final : public Kernel {
       if (!widens) return static_cast<float*>(given.data);
       const int64_t slot = y % filter_.reach();
       float* wide = held.floats() + slot * x.shape[kWidthAxis] * line.pitch;
-      if (held.claim(slot, (number / height * x.shape[kHeightAxis] + y) * filter_.channels() + line.column)) {
-        INGOT_FOR_ISA(call.isa, copy_tile)(given, {wide, DType::kFloat32, line.pitch}, x.shape[kWidthAxis], filter_.inputs_for(line.columns));
+      if (held.claim(slot, (number / height * x.shape[kHeightAxis] + y) * filter_.channels() +
+                               line.column)) {
+        INGOT_FOR_ISA(call.isa, copy_tile)
+        (given, {wide, DType::kFloat32, line.pitch}, x.shape[kWidthAxis],
+         filter_.inputs_for(line.columns));
       }
       return wide;
     };

@@ -8,7 +8,8 @@ namespace ingot::cpu {
 
 // [width, channels] of an image that has one plane.
 inline Tile line_of(const TensorView& image, int64_t batch, int64_t y) {
-  const Tile lines = {image.data, image.dtype, image.strides[kBatchAxis], image.strides[kHeightAxis]};
+  const Tile lines = {image.data, image.dtype, image.strides[kBatchAxis],
+                      image.strides[kHeightAxis]};
   return {lines.at(batch, y).data, image.dtype, image.strides[kWidthAxis]};
 }
 

@@ -4,8 +4,8 @@
 // its program. Its first output is the result. Its last, which may be the same one, takes the
 // float32 sums. All of these have the result's shape, with the channels last.
 //
-// A step that `is_late` keeps its sums in scratch instead, and applies its Finish to them there. Its
-// bias and addend may be of a half type.
+// A step that `is_late` keeps its sums in scratch instead, and applies its Finish to them there.
+// Its bias and addend may be of a half type.
 #pragma once
 
 #include "backends/cpu/run/fast/strip.h"
@@ -56,7 +56,8 @@ class Destination final : public StripSink {
   // Takes a strip that points at scratch, and points it at the sums' own place if they have one.
   Strip place(const Strip& strip) const {
     if (is_late()) return strip;
-    return {strip.row, strip.column, strip.rows, strip.columns, sums(strip.row, strip.column), pitch()};
+    return {strip.row, strip.column, strip.rows, strip.columns, sums(strip.row, strip.column),
+            pitch()};
   }
 
   int64_t pitch() const { return inputs_[0].row_stride; }
@@ -85,7 +86,8 @@ class Destination final : public StripSink {
   void deliver(const Strip& strip) const override;
 
  private:
-  void run_program(const Tile& sums, int64_t row, int64_t column, int64_t rows, int64_t columns) const;
+  void run_program(const Tile& sums, int64_t row, int64_t column, int64_t rows,
+                   int64_t columns) const;
 
   const Epilogue* epilogue_;
   const KernelCall* call_;

@@ -46,10 +46,10 @@ class GemmRun {
 
   void run_task(int64_t task, float* scratch) const {
     const Block block = blocks_[task];
-    const Strip sums = destination_.place({block.batch * gemm_.batch_rows + block.row,
-                                           block.batch * gemm_.batch_columns + block.column,
-                                           block.rows, block.columns, scratch + panel_floats_,
-                                           packer_.padded(block.columns)});
+    const Strip sums =
+        destination_.place({block.batch * gemm_.batch_rows + block.row,
+                            block.batch * gemm_.batch_columns + block.column, block.rows,
+                            block.columns, scratch + panel_floats_, packer_.padded(block.columns)});
     for (int64_t index = 0; index < chunks_.count(); ++index) {
       const Chunk chunk = chunks_[index];
       TileProduct product = {.segments = chunk.segments,
@@ -137,7 +137,8 @@ class GemmRun {
 
       done += count;
       waiting.rows += count;
-      if (is_last && (waiting.rows * width >= Destination::kProgramElements || done == block.rows)) {
+      if (is_last &&
+          (waiting.rows * width >= Destination::kProgramElements || done == block.rows)) {
         destination_.complete(waiting);
         if (starts_over) product.out = waiting.sums;
         waiting.sums = product.out;

@@ -98,8 +98,8 @@ class ImageFactors final : public Factors {
   bool has_unbroken_lines() const {
     const WindowAxis& width = window_.width;
     return window_.groups == 1 && width.dilation == 1 && image_.strides[kWidthAxis] == depth_ &&
-           depth_ * width.taps <= kMaxTileDepth &&
-           width.pad <= 0 && width.source(pixels_.x - 1, width.taps - 1) < image_.shape[kWidthAxis];
+           depth_ * width.taps <= kMaxTileDepth && width.pad <= 0 &&
+           width.source(pixels_.x - 1, width.taps - 1) < image_.shape[kWidthAxis];
   }
 
   // Locates one tap of some pixels of a line, and says whether the first of them is in the image.

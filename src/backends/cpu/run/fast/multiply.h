@@ -5,7 +5,8 @@
 // needs.
 //
 // A "number" is any 32-bit word, though typed as a float. Where the processor has dot products of
-// bfloat16, it is a pair of those, neighbours along the sum. In an integer product it is four bytes.
+// bfloat16, it is a pair of those, neighbours along the sum. In an integer product it is four
+// bytes.
 #pragma once
 
 #include <cstdint>

@@ -97,8 +97,9 @@ Status Packer::pack_weight(const KernelSetup& setup, int input, int64_t groups, 
   void* memory = nullptr;
   bool is_new = false;
   const WeightFormat format = takes_pairs_ ? WeightFormat::kPairPanels : WeightFormat::kPanels;
-  INGOT_TRY(setup.packed_weight(input, format_key(format, panel_width, groups << 1 | multiplier_->has_tiles()),
-                                groups * group_floats * sizeof(float), memory, is_new));
+  INGOT_TRY(setup.packed_weight(
+      input, format_key(format, panel_width, groups << 1 | multiplier_->has_tiles()),
+      groups * group_floats * sizeof(float), memory, is_new));
   panels = static_cast<const float*>(memory);
   if (!is_new) return {};
 
@@ -108,7 +109,8 @@ Status Packer::pack_weight(const KernelSetup& setup, int input, int64_t groups, 
     const int64_t group = task / group_panels;
     const int64_t column = task % group_panels * panel_width;
     pack(matrix.at(0, group * columns + column), depth, std::min(panel_width, columns - column),
-         panel_width, static_cast<float*>(memory) + group * group_floats + column * padded_depth(depth));
+         panel_width,
+         static_cast<float*>(memory) + group * group_floats + column * padded_depth(depth));
   });
   return {};
 }

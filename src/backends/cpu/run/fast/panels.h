@@ -35,7 +35,14 @@ void multiply_rows(const Multiplier& multiplier, const float* first, int64_t pit
                    TileProduct& product);
 
 // Names a layout of packed weights, for KernelSetup::packed_weight.
-enum class WeightFormat : uint8_t { kPanels = 1, kPairPanels, kWinograd, kBytePanels, kByteWinograd, kNarrowPanels };
+enum class WeightFormat : uint8_t {
+  kPanels = 1,
+  kPairPanels,
+  kWinograd,
+  kBytePanels,
+  kByteWinograd,
+  kNarrowPanels
+};
 
 constexpr uint64_t format_key(WeightFormat format, uint64_t width, uint64_t variant) {
   return variant << 24 | width << 8 | static_cast<uint64_t>(format);

@@ -1,5 +1,5 @@
-// (x [N, D, H, W, C], any strides) {pad_before} -> dense float32 or x's dtype, with zeros wherever x
-// has nothing. That may be in further channels too.
+// (x [N, D, H, W, C], any strides) {pad_before} -> dense float32 or x's dtype, with zeros wherever
+// x has nothing. That may be in further channels too.
 //
 // An image of few channels goes through this on its way to a convolution, which can then treat a
 // whole line of its window as one run of memory.
@@ -34,10 +34,11 @@ class StageImage final : public Kernel {
     if (x.rank != kImageRank || staged.rank != kImageRank) return false;
     const int64_t channels = staged.shape[kChannelAxis];
     Tile pixels;
-    return widens_to_float(x.dtype) && has_widening_rows(staged) && (staged.dtype == DType::kFloat32 || staged.dtype == x.dtype) && as_matrix(staged, pixels) &&
+    return widens_to_float(x.dtype) && has_widening_rows(staged) &&
+           (staged.dtype == DType::kFloat32 || staged.dtype == x.dtype) &&
+           as_matrix(staged, pixels) &&
            (pixels.row_stride == channels || staged.element_count() <= channels) &&
-           staged.shape[kBatchAxis] == x.shape[kBatchAxis] &&
-           x.shape[kChannelAxis] <= channels;
+           staged.shape[kBatchAxis] == x.shape[kBatchAxis] && x.shape[kChannelAxis] <= channels;
   }
 
   Status run(const KernelCall& call) const override {
@@ -79,8 +80,10 @@ class StageImage final : public Kernel {
                        x.strides[kWidthAxis], x.strides[kChannelAxis]};
     const Tile to = pixels.at(before, 0);
     if (channels == 3 && pitch == 3 && from.row_stride == 1 && from.dtype == DType::kFloat32) {
-      interleave_three_(static_cast<const float*>(from.data), from.column_stride, count, static_cast<float*>(to.data));
-    } else if (pitch == channels && from.row_stride == channels && (from.column_stride == 1 || channels == 1)) {
+      interleave_three_(static_cast<const float*>(from.data), from.column_stride, count,
+                        static_cast<float*>(to.data));
+    } else if (pitch == channels && from.row_stride == channels &&
+               (from.column_stride == 1 || channels == 1)) {
       copy_({from.data, from.dtype}, {to.data, to.dtype}, 1, count * channels);
     } else {
       copy_(from, to, count, channels);

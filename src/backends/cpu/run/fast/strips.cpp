@@ -28,8 +28,8 @@ class StripRun {
 
   int64_t task_count() const { return blocks_.count(); }
 
-  // A thread's scratch holds the table of rows, the sums, the multiplier's workspace, and the panels
-  // that were not packed at load.
+  // A thread's scratch holds the table of rows, the sums, the multiplier's workspace, and the
+  // panels that were not packed at load.
   size_t scratch_bytes() const {
     const int64_t panels = gemm_.panels == nullptr ? blocks_.most_columns() * depth_ : 0;
     return table_bytes_ + (kStripSums + workspace_floats() + panels) * sizeof(float);
@@ -105,7 +105,8 @@ class StripRun {
   }
 
   // Passes one tile of rows over the block's panels.
-  void sweep(const Block& block, const float* panels, TileProduct& product, Strip& strip, bool delivers) const {
+  void sweep(const Block& block, const float* panels, TileProduct& product, Strip& strip,
+             bool delivers) const {
     const int64_t panel_bytes = product.prefetch_step * (depth_ / kPrefetchInterval);
     for (int64_t column = 0; column < block.columns; column += strip.pitch) {
       product.panels = panels + column * depth_;

@@ -18,9 +18,9 @@ Status IntegerEpilogue::prepare(const KernelSetup& setup) {
       program.size() == 1 && program[0].fn == ScalarFn::kInput && program[0].operands[0] == 0;
   quantizer_ = rescales_ ? program_.as_quantizer() : nullptr;
   const int input_count = first_program_input() + std::max(program_.input_count() - 1, 0);
-  const bool is_complete =
-      setup.typical.input_count() == input_count && setup.typical.output_count() == 1 &&
-      program_.accepts_input(0, rescales_ ? DType::kFloat32 : DType::kInt32);
+  const bool is_complete = setup.typical.input_count() == input_count &&
+                           setup.typical.output_count() == 1 &&
+                           program_.accepts_input(0, rescales_ ? DType::kFloat32 : DType::kInt32);
   return is_complete ? Status() : malformed_step();
 }
 

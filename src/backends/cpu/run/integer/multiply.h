@@ -1,5 +1,5 @@
-// The products of bytes, for run_strips. A word of the left factor is four unsigned bytes, a word of
-// a panel is four signed ones, and the sums are exact int32.
+// The products of bytes, for run_strips. A word of the left factor is four unsigned bytes, a word
+// of a panel is four signed ones, and the sums are exact int32.
 #pragma once
 
 #include "backends/cpu/run/fast/multiply.h"

@@ -1,4 +1,5 @@
-// Loads and stores between floats and codes. Counts are from 1 up, and one vector is touched at most.
+// Loads and stores between floats and codes. Counts are from 1 up, and one vector is touched at
+// most.
 #pragma once
 
 #include "backends/cpu/run/codes.h"
@@ -33,7 +34,8 @@ class CodeWriter {
     const hn::Rebind<uint8_t, FloatTag> bytes;
     // Adding this rounds, and leaves a code of either sign in the lowest byte.
     const Floats shifted = hn::Min(hn::Max(scaled, low_), high_) + splat(0x1.8p23F);
-    const auto codes = hn::TruncateTo(bytes, hn::BitCast(hn::RebindToUnsigned<FloatTag>(), shifted));
+    const auto codes =
+        hn::TruncateTo(bytes, hn::BitCast(hn::RebindToUnsigned<FloatTag>(), shifted));
     if (HWY_LIKELY(count >= kLanes)) return hn::StoreU(codes, bytes, to);
     uint8_t lanes[kLanes];
     hn::StoreU(codes, bytes, lanes);

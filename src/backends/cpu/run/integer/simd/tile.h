@@ -4,7 +4,8 @@
 //   add(sum, left, right)   adds the products of one word. `left` holds it in every lane, and
 //                           `right` is a vector of a panel's row.
 //   kRun                    words whose products can be added in 16 bits; it divides
-//                           kPrefetchInterval. If it is over 1, add_run(sum, shorts) takes such sums.
+//                           kPrefetchInterval. If it is over 1, add_run(sum, shorts) takes such
+//                           sums.
 #pragma once
 
 #include "backends/cpu/run/fast/simd/finish.h"
@@ -90,7 +91,8 @@ class IntegerSums {
         });
       }
       INGOT_UNROLL
-      for (int index = 0; index < kRows * kVectors; ++index) Words::add_run(sums_[index], runs[index]);
+      for (int index = 0; index < kRows * kVectors; ++index)
+        Words::add_run(sums_[index], runs[index]);
     }
   }
 

@@ -51,8 +51,8 @@ HWY_INLINE Ints32 multiply_halves(Ints32 a, Ints32 b) {
 #if HWY_ARCH_ARM_A64
   const int16x8_t left = vreinterpretq_s16_s32(a.raw);
   const int16x8_t right = vreinterpretq_s16_s32(b.raw);
-  return Ints32(vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)),
-                           vmull_high_s16(left, right)));
+  return Ints32(
+      vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)), vmull_high_s16(left, right)));
 #else
   const auto low = [](Ints32 x) { return hn::ShiftRight<16>(hn::ShiftLeft<16>(x)); };
   return low(a) * low(b) + hn::ShiftRight<16>(a) * hn::ShiftRight<16>(b);
