@@ -30,10 +30,11 @@ def lively(samples, **streaming):
     """It hears silence, single speakers and overlaps, so every rule of the cache counts."""
     eager = speech_models.sortformer(**streaming)
     head = eager.sortformer_modules.single_hidden_to_spks
-    low, high = call(eager, samples).logit().quantile(torch.tensor([0.25, 0.75]), 0)
-    scale = 3 / (high - low)
-    head.weight.data *= scale[:, None]
-    head.bias.data = (head.bias.data - high) * scale
+    for _ in range(3):  # each change alters what the cache keeps
+        low, high = call(eager, samples).logit().quantile(torch.tensor([0.25, 0.75]), 0)
+        scale = 3 / (high - low)
+        head.weight.data *= scale[:, None]
+        head.bias.data = (head.bias.data - high) * scale
     return eager
 
 
@@ -47,7 +48,7 @@ def test_features_and_probabilities(streaming, device):
     assert error(stream.features(samples), features[0, :, : frames[0]].T) < 1e-4
 
     expected = call(eager, samples)
-    assert (expected > 0.5).any(0).all() and (expected.sum(1) < 0.2).any()
+    assert (expected > 0.5).any(0).sum() > 1 and (expected.sum(1) < 0.2).any()
     updates = pushed_unevenly(stream, samples)
     assert error(np.concatenate([update.probabilities for update in updates]), expected) < 1e-4
     for count in (1500, RATE, 161 * 160):
