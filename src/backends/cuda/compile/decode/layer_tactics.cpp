@@ -15,11 +15,6 @@ constexpr int64_t kVectorBytes = 16;
 // What a multiprocessor needs beside the blocks' rings, for the kernels that run between layers.
 constexpr int kSpareSharedBytes = 20 << 10;
 
-int64_t knob(const char* name, int64_t otherwise) {
-  const char* text = std::getenv(fmt::format("INGOT_TRY_{}", name).c_str());
-  return text != nullptr ? std::atoi(text) : otherwise;
-}
-
 int64_t divide_up(int64_t a, int64_t b) {
   return ceil_div(a, b).value();
 }
@@ -75,24 +70,26 @@ bool is_streamable(const Layer& layer) {
 
 // How a layer's work is divided. The names are those of kernels/decode/streamed_layer.cuh.
 struct Division {
-  int64_t threads = 0;
+  int64_t blocks = 0;
   int64_t columns = 0;
   int64_t team = 1;
   int64_t stages = 0;
   int64_t shared_bytes = 0;
 };
 
-// The rings are as deep as lets `residents` layers share a multiprocessor.
-Division divide(const Layer& layer, const Target& target, int threads, int residents) {
+// Every multiprocessor gets a block, which takes half of its shared memory whether it needs that or
+// not. Any room to spare would go to a second block of the next layer, which would then end late.
+Division divide(const Layer& layer, const Target& target, int threads) {
   const auto matrices = static_cast<int64_t>(layer.matrices.size());
   const int64_t most_tiles = kMostSumBytes / (4 * kTileColumns * layer.rows());
   const int64_t all_tiles = divide_up(layer.columns() * matrices, kTileColumns);
   const int64_t waves = divide_up(all_tiles, most_tiles * target.multiprocessors);
-  const int64_t tiles = divide_up(all_tiles, waves * target.multiprocessors);
+  const int64_t blocks = std::min(waves * target.multiprocessors, layer.columns());
+  const int64_t tiles = divide_up(divide_up(layer.columns(), blocks) * matrices, kTileColumns);
   const auto steps_with = [&](int64_t team) {
     return divide_up(tiles, threads / 32 / team) * divide_up(layer.vectors(), 32 * team);
   };
-  Division division = {threads, tiles * kTileColumns / matrices};
+  Division division = {blocks, tiles * kTileColumns / matrices};
   for (int64_t team = 2; team <= threads / 32 && team * tiles <= most_tiles; team *= 2) {
     if (steps_with(team) < steps_with(division.team)) division.team = team;
   }
@@ -100,9 +97,9 @@ Division divide(const Layer& layer, const Target& target, int threads, int resid
   const int64_t input_bytes = layer.vectors() * input_bytes_per_vector(layer.bits) + kVectorBytes;
   const int64_t fixed = layer.rows() * (input_bytes + 4 * kTileColumns * tiles * division.team);
   const int64_t slot = kTileColumns * threads * (kVectorBytes + (layer.bits != 0 ? 8 : 0));
-  const int64_t room = (target.shared_bytes - kSpareSharedBytes) / residents - fixed;
-  division.stages = std::min(steps_with(division.team), std::max<int64_t>(room / slot, 2));
-  division.shared_bytes = fixed + division.stages * slot;
+  const int64_t half = (target.shared_bytes - kSpareSharedBytes) / 2;
+  division.stages = std::min(steps_with(division.team), std::max<int64_t>((half - fixed) / slot, 2));
+  division.shared_bytes = std::max(half, fixed + division.stages * slot);
   return division;
 }
 
@@ -136,17 +133,16 @@ void define_input(KernelWriter& writer, const Layer& layer) {
               double_literal(layer.operation.get(attr::kEpsilon)));
 }
 
-void offer_streamed(const Offers& offers, const Layer& layer, int threads, int residents) {
-  const Division division = divide(layer, offers.target, threads, residents);
+void offer_streamed(const Offers& offers, const Layer& layer, int threads) {
+  const Division division = divide(layer, offers.target, threads);
   if (division.shared_bytes + 1024 > offers.target.shared_bytes) return;
-  KernelWriter writer(knob("EVICT", 1) != 0 ? "decode/evicting.cuh" : "decode/streamed_layer.cuh");
+  KernelWriter writer("decode/streamed_layer.cuh");
   writer.add_function(fmt::format(
-      "struct Config {{\n  static constexpr int kThreads = {}, kRows = {}, kDepth = {}, kColumns = "
-      "{};\n  static constexpr int kTeam = {}, kStages = {}, kMatrices = {}, kSharedBytes = {};\n"
-      "  static constexpr int kPrefetched = {};\n}};\n",
-      threads, layer.rows(), layer.x.size(-1).value(), division.columns, division.team,
-      division.stages, layer.matrices.size(), division.shared_bytes,
-      (knob("L2", 96) << 10) / (layer.vectors() * kVectorBytes * layer.matrices.size())));
+      "struct Config {{\n"
+      "  static constexpr int kThreads = {}, kRows = {}, kDepth = {}, kBlocks = {}, kColumns = {};\n"
+      "  static constexpr int kTeam = {}, kStages = {}, kMatrices = {}, kSharedBytes = {};\n}};\n",
+      threads, layer.rows(), layer.x.size(-1).value(), division.blocks, division.columns,
+      division.team, division.stages, layer.matrices.size(), division.shared_bytes));
   define_matrices(writer, layer);
   define_input(writer, layer);
   writer.output("out", layer.y, {layer.row_axes(), {layer.y.rank() - 1}}, 1,
@@ -157,13 +153,13 @@ void offer_streamed(const Offers& offers, const Layer& layer, int threads, int r
   writer.line("streamed_layer<Config>(matrices, {}, x, norm, out, give_gate);",
               writer.index(layer.columns()));
   // Registers too must leave room for the next layer and what lies between.
-  const int room = (layer.rows() == 1 && threads <= 256 ? 768 : 1024 / static_cast<int>(layer.rows()));
-  Launch launch = writer.finish(ceil_div(layer.columns(), division.columns), threads,
-                                std::max(room / threads, 1));
+  const auto rows = static_cast<int>(layer.rows());
+  const int resident_threads = rows == 1 && threads <= 256 ? 768 : 1024 / rows;
+  Launch launch = writer.finish(division.blocks, threads, std::max(resident_threads / threads, 1));
   launch.shared_bytes = static_cast<int>(division.shared_bytes);
-  // Its start is hidden, where the estimate counts a microsecond.
-  offers.add(fmt::format("streamed_{}x{}", threads, residents), {std::move(launch)},
-             -5e-7 + 1e-10 * threads * residents);
+  // Its start is hidden, where the estimate counts a microsecond. Codes need more threads.
+  const bool is_preferred = (threads > 256) == (layer.bits != 0);
+  offers.add(fmt::format("streamed_{}", threads), {std::move(launch)}, is_preferred ? -5e-7 : -4e-7);
 }
 
 // The norm and each product as operations of their own.
@@ -253,9 +249,7 @@ void offer_layer(const Offers& offers) {
   const Layer layer(offers.operation);
   if (offers.operation.op == Op::kCustom) offer_in_stages(offers, stages_of(layer));
   if (!is_streamable(layer)) return;
-  for (const int threads : {256, 512}) {
-    for (const int residents : {2, 3}) offer_streamed(offers, layer, threads, residents);
-  }
+  for (const int threads : {256, 512}) offer_streamed(offers, layer, threads);
 }
 
 }  // namespace ingot::cuda::decode

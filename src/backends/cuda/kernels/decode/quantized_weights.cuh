@@ -28,7 +28,7 @@ struct QuantizedWeights {
   template <int kThreads>
   struct Slot {
     uint4 codes[kTileColumns][kThreads];
-    // No less than a word can be copied.
+    // No less than a word can be copied. A warp's first lanes take one each of those that it needs.
     unsigned scales[kTileColumns][kThreads];
     unsigned offsets[kTileColumns][kThreads];
   };
@@ -75,6 +75,10 @@ struct QuantizedWeights {
     return column * groups + quotient(vector, kVectorsPerGroup);
   }
 
+  INGOT_DEVICE Index word_of(Index column, int vector) const {
+    return quotient(group_of(column, vector), kScalesPerWord);
+  }
+
   static INGOT_DEVICE float scale_in(unsigned word, Index group) {
     if constexpr (kScalesPerWord == 1) {
       return __uint_as_float(word);
@@ -83,18 +87,15 @@ struct QuantizedWeights {
     }
   }
 
-  INGOT_DEVICE void prefetch(Index first_column, Index end_column) const {
-    prefetch_between(codes + first_column * pitch, codes + end_column * pitch);
-    prefetch_between(scales + first_column * groups, scales + end_column * groups);
-    prefetch_between(offsets + first_column * groups, offsets + end_column * groups);
-  }
-
   template <int kThreads>
   INGOT_DEVICE void request(Slot<kThreads>& slot, int place, Index column, int vector) const {
-    const Index word = group_of(column, vector) & -kScalesPerWord;
     copy_later(&slot.codes[place][threadIdx.x], codes + column * pitch + vector * 16);
-    copy_later(&slot.scales[place][threadIdx.x], scales + word);
-    copy_later(&slot.offsets[place][threadIdx.x], offsets + word);
+    const int lane = threadIdx.x % 32;
+    const int last = at_most(vector - lane + 31, groups * kVectorsPerGroup - 1);
+    const Index word = word_of(column, vector - lane) + lane;
+    if (word > word_of(column, last)) return;
+    copy_later(&slot.scales[place][threadIdx.x], scales + word * kScalesPerWord);
+    copy_later(&slot.offsets[place][threadIdx.x], offsets + word * kScalesPerWord);
   }
 
   template <int kThreads, int kVectors, int kRows>
@@ -102,8 +103,10 @@ struct QuantizedWeights {
                              const Activations<kVectors> (&x)[kRows], float (&sums)[kRows]) const {
     const uint4 held = slot.codes[place][threadIdx.x];
     const unsigned words[4] = {held.x, held.y, held.z, held.w};
-    const float scale = scale_in(slot.scales[place][threadIdx.x], group_of(column, vector));
-    const float offset = scale_in(slot.offsets[place][threadIdx.x], group_of(column, vector));
+    const int lane = threadIdx.x % 32;
+    const int holder = threadIdx.x - lane + word_of(column, vector) - word_of(column, vector - lane);
+    const float scale = scale_in(slot.scales[place][holder], group_of(column, vector));
+    const float offset = scale_in(slot.offsets[place][holder], group_of(column, vector));
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
       int sum = 0;

@@ -2,9 +2,8 @@
 // of the result's columns. It starts to fetch their weights before its input exists, normalises that
 // input if asked to, and keeps its sums in shared memory until the epilogue.
 //
-// Config has kThreads, kRows, kDepth, kColumns (of a block; a multiple of kTileColumns), kTeam
-// (warps that divide a tile's depth), kStages (of the ring), kMatrices (two in a gated layer) and
-// kPrefetched (columns that are drawn into L2 beyond those in the ring).
+// Config has kThreads, kRows, kDepth, kBlocks, kColumns (the most of a block, in whole tiles), kTeam
+// (warps that divide a tile's depth), kStages (of the ring) and kMatrices (two in a gated layer).
 #pragma once
 
 #include "decode/quantized_weights.cuh"
@@ -103,22 +102,25 @@ struct StreamedLayer {
     INGOT_DEVICE explicit Place(unsigned step)
         : tile(step / kStepsPerTile * kTeams + threadIdx.x / (32 * Config::kTeam)),
           vector(step % kStepsPerTile * 32 * Config::kTeam + threadIdx.x % (32 * Config::kTeam)) {}
-
-    INGOT_DEVICE bool exists() const { return tile < kTiles && vector < kVectors; }
   };
 
   Memory& memory;
   const Format (&matrices)[Config::kMatrices];
-  Index columns;
+  Index first_column;
+  int columns;  // of this block
 
   // A gated layer's tile has the same columns of both matrices.
   INGOT_DEVICE Index column_at(int tile, int place) const {
     const int own = (tile * kTileColumns + place) / Config::kMatrices;
-    return at_most(static_cast<Index>(blockIdx.x) * Config::kColumns + own, columns - 1);
+    return first_column + at_most(own, columns - 1);
+  }
+
+  INGOT_DEVICE bool has_work(Place at) const {
+    return at.tile * kTileColumns < columns * Config::kMatrices && at.vector < kVectors;
   }
 
   INGOT_DEVICE void request(int step, int stage) const {
-    if (const Place at(step); at.exists()) {
+    if (const Place at(step); has_work(at)) {
 #pragma unroll
       for (int place = 0; place < kTileColumns; ++place) {
         matrices[place % Config::kMatrices].request(memory.ring[stage], place,
@@ -126,18 +128,6 @@ struct StreamedLayer {
       }
     }
     end_copy_group();
-  }
-
-  // Memory would otherwise idle while attention runs, and whenever a kernel ends.
-  INGOT_DEVICE void prefetch() const {
-    constexpr int kInRing =
-        Config::kStages / kStepsPerTile * kTeams * kTileColumns / Config::kMatrices;
-    const Index first = static_cast<Index>(blockIdx.x) * Config::kColumns;
-    const Index end = first + at_most(kInRing + Config::kPrefetched, Config::kColumns);
-#pragma unroll
-    for (const Format& matrix : matrices) {
-      matrix.prefetch(at_most(first + kInRing, columns), at_most(end, columns));
-    }
   }
 
   // Waits for the input, and runs `meanwhile` while it loads.
@@ -171,7 +161,8 @@ struct StreamedLayer {
 #pragma unroll 2
       for (int step = first; step < first + kStepsPerTile; ++step) {
         wait_for_copy_groups<Config::kStages - 1>();
-        if (const Place at(step); at.exists()) {
+        __syncwarp();
+        if (const Place at(step); has_work(at)) {
 #pragma unroll
           for (int place = 0; place < kTileColumns; ++place) {
             matrices[place % Config::kMatrices].multiply(memory.ring[stage], place,
@@ -179,6 +170,7 @@ struct StreamedLayer {
                                                          memory.x, sums[place]);
           }
         }
+        __syncwarp();
         request(step + Config::kStages, stage);
         stage = stage + 1 == Config::kStages ? 0 : stage + 1;
       }
@@ -215,15 +207,16 @@ INGOT_DEVICE void streamed_layer(const Format (&matrices)[Config::kMatrices], In
   using Layer = StreamedLayer<Config, Format>;
   static_assert(sizeof(typename Layer::Memory) <= Config::kSharedBytes);
   extern __shared__ uint4 dynamic_shared[];
+  const Index block = blockIdx.x;
+  const Index each = columns / Config::kBlocks, left_over = columns % Config::kBlocks;
+  const Index first_column = block * each + at_most(block, left_over);
   const Layer layer = {*reinterpret_cast<typename Layer::Memory*>(dynamic_shared), matrices,
-                       columns};
+                       first_column, static_cast<int>(block < left_over ? each + 1 : each)};
   release_next_kernel();
 #pragma unroll
   for (int step = 0; step < Config::kStages; ++step) layer.request(step, step);
-  layer.prefetch();
 
   constexpr int kResults = Config::kRows * Config::kColumns;
-  const Index first_column = static_cast<Index>(blockIdx.x) * Config::kColumns;
   const auto fetch = [&](int result) {
     return out.fetch(result / Config::kColumns,
                      at_most(first_column + result % Config::kColumns, columns - 1));
@@ -238,7 +231,7 @@ INGOT_DEVICE void streamed_layer(const Format (&matrices)[Config::kMatrices], In
 
   for (int result = threadIdx.x; result < kResults; result += Config::kThreads) {
     const int row = result / Config::kColumns, own = result % Config::kColumns;
-    if (first_column + own >= columns) continue;
+    if (own >= layer.columns) continue;
     if (result >= Config::kThreads) operands = fetch(result);
     if constexpr (Config::kMatrices == 2) give_gate(operands, layer.sum(row, own, 1));
     out.store(Lanes<float, 1>{layer.sum(row, own, 0)}, operands, row, first_column + own);

@@ -1,4 +1,4 @@
-// Brings a block's weights from memory through a ring in shared memory. A thread reads back only
+// Brings a block's weights from memory through a ring in shared memory. A warp reads back only
 // what it asked for itself, so the ring needs no barrier, and it fills while the kernels before this
 // one still run.
 #pragma once
@@ -14,18 +14,13 @@ INGOT_DEVICE void copy_later(Word* to, const void* from) {
   if constexpr (__CUDA_ARCH__ < 800) {
     *to = *static_cast<const Word*>(from);
   } else if constexpr (sizeof(Word) == 16) {
-#if EVICT
-    // Weights are read once, and should not push out of L2 those that have yet to be.
+    // Weights are read once, and should not push activations and caches out of L2.
     unsigned long long policy;
     asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
     asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(
                      shared_address(to)),
                  "l"(from), "l"(policy)
                  : "memory");
-#else
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from)
-                 : "memory");
-#endif
   } else {
     asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(to)), "l"(from)
                  : "memory");
@@ -43,23 +38,10 @@ INGOT_DEVICE void wait_for_copy_groups() {
   }
 }
 
-// The block draws the whole vectors between two addresses into L2.
-INGOT_DEVICE void prefetch_between(const void* first, const void* end) {
-#if __CUDA_ARCH__ >= 900
-  constexpr unsigned kPiece = 4096;
-  const auto last = reinterpret_cast<unsigned long long>(end) & -16;
-  auto address = (reinterpret_cast<unsigned long long>(first) + 15 & -16) + threadIdx.x * kPiece;
-  for (; address < last; address += blockDim.x * kPiece) {
-    const unsigned bytes = last - address < kPiece ? last - address : kPiece;
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
-  }
-#endif
-}
-
 // A format says how one matrix is stored and multiplied, 16 bytes of a row (a "vector") at a time:
 //   Slot<kThreads>          where a vector of each of a tile's columns waits, for every thread
 //   Activations<kVectors>   a row of the left factor in shared memory, which `put` fills
-//   prefetch, request, multiply
+//   request, multiply
 
 // Weights of the activations' own type.
 template <typename T>
@@ -84,10 +66,6 @@ struct PlainWeights {
 
   const T* weights;
   Index pitch;
-
-  INGOT_DEVICE void prefetch(Index first_column, Index end_column) const {
-    prefetch_between(weights + first_column * pitch, weights + end_column * pitch);
-  }
 
   template <int kThreads>
   INGOT_DEVICE void request(Slot<kThreads>& slot, int place, Index column, int vector) const {

@@ -1,2 +1,0 @@
-#define EVICT 1
-#include "decode/streamed_layer.cuh"
