@@ -98,10 +98,12 @@ def our_file(width: str, args: argparse.Namespace) -> Path:
 
 
 def their_rates(path: Path, args: argparse.Namespace) -> tuple[float, float]:
+    """Each is the better of those with and without flash attention."""
+
     def rate(*test: object) -> float:
-        flags = ["-m", path, "-t", args.threads, "-fa", int(args.flash_attention), "-r", 1]
+        flags = ["-m", path, "-t", args.threads, "-fa", "0,1", "-r", 1]
         results: Any = json.loads(run(args.llama_cpp / "llama-bench", *flags, "-o", "json", *test))
-        return float(results[0]["avg_ts"])
+        return max(float(result["avg_ts"]) for result in results)
 
     return rate("-p", args.prompt, "-n", 0), rate("-p", 0, "-n", args.steps, "-d", args.prompt)
 
@@ -137,7 +139,6 @@ def main() -> None:
     parser.add_argument("--prompt", type=int, default=256)
     parser.add_argument("--steps", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=3, help="0 only writes the models")
-    parser.add_argument("--flash-attention", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--folder", type=Path, default=Path("build/decode"), help="keeps models")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
