@@ -10,7 +10,7 @@ import ingot
 import pytest
 import torch
 import torchvision
-from test_cli import PROGRAM
+from helpers import PROGRAM
 
 ROOT = Path(__file__).parents[2]
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 from builds import ROOT, build, classify, install, needs, run, save
 from helpers import Fn, error
-from test_cli import PROGRAM, call, succeed
+from helpers import PROGRAM, call, succeed
 from torch import nn
 
 MODULE = nn.Sequential(nn.Conv2d(8, 8, 3), nn.ReLU(), nn.Flatten(), nn.Linear(32, 8)).eval()

@@ -11,7 +11,7 @@ import ingot
 import pytest
 import torch
 from builds import ROOT, needs, run
-from test_cli import PROGRAM
+from helpers import PROGRAM
 
 pytestmark = needs("make", "c++", "flatc", "ccache")
 

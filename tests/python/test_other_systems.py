@@ -12,7 +12,7 @@ import pytest
 import torch
 from builds import ROOT, build, classify, install, mobilenet_v3, needs, run, save, selecting
 from helpers import error
-from test_cli import PROGRAM, succeed
+from helpers import PROGRAM, succeed
 from torch import nn
 
 needs_arm64 = needs("aarch64-linux-gnu-g++", "qemu-aarch64")
