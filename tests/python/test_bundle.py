@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 import torch
 from builds import ROOT, build, classify, install, needs, run, save
-from helpers import Fn, error
-from helpers import PROGRAM, call, succeed
+from helpers import PROGRAM, Fn, error, run_program
 from torch import nn
 
 MODULE = nn.Sequential(nn.Conv2d(8, 8, 3), nn.ReLU(), nn.Flatten(), nn.Linear(32, 8)).eval()
@@ -41,7 +40,7 @@ def libraries(bundle):
 
 
 def test_a_cpu_bundle_runs_in_an_empty_root(tmp_path):
-    succeed("bundle", save(MODULE, X, "m.ingot"), "-o", "bundle/")
+    run_program("bundle", save(MODULE, X, "m.ingot"), "-o", "bundle/")
     bundle = tmp_path / "bundle"
     assert libraries(bundle) == set()
     np.save(bundle / "x.npy", X.numpy())
@@ -54,11 +53,13 @@ def test_a_bundle_of_the_users_program_has_the_libraries_that_it_links(tmp_path)
     prefix = install(build("runtime"), tmp_path / "prefix")
     flags = (f"-I{prefix}/include", f"-L{prefix}/lib", "-lingot_runtime")
     run("cc", ROOT / "examples/c/classify.c", *flags, "-o", "lost")
-    failed = call("bundle", save(MODULE, X, "m.ingot"), "-o", "bundle", "--program", "lost")
+    failed = run_program(
+        "bundle", save(MODULE, X, "m.ingot"), "-o", "b", "--program", "lost", status=1
+    )
     assert "links libingot_runtime.so.0, which was not found" in failed.stderr
 
     run("cc", ROOT / "examples/c/classify.c", *flags, f"-Wl,-rpath,{prefix}/lib", "-o", "classify")
-    succeed("bundle", "m.ingot", "-o", "bundle", "--program", "classify")
+    run_program("bundle", "m.ingot", "-o", "bundle", "--program", "classify")
     assert libraries(tmp_path / "bundle") == {"libingot_runtime"}
     scores = classify(*as_docker_would(tmp_path / "bundle"), "model.ingot", x=X)
     assert error(scores, MODULE(X)) < 1e-5
@@ -67,17 +68,20 @@ def test_a_bundle_of_the_users_program_has_the_libraries_that_it_links(tmp_path)
 @pytest.mark.skipif(not ingot.build_info()["cuda"], reason="needs the NVIDIA back end")
 def test_a_driver_only_bundle_has_no_libraries(tmp_path):
     file = save(MODULE, X, "m.ingot", targets=["sm_80"], driver_only=True)
-    succeed("bundle", file, "-o", "bundle")
+    run_program("bundle", file, "-o", "bundle")
     files = {path.name for path in (tmp_path / "bundle").rglob("*") if path.is_file()}
     assert files == {"Dockerfile", "ingot-run", "model.ingot"}
-    assert "has no cpu engine" in call("bundle", file, "-o", "other", "--device", "cpu").stderr
+    failed = run_program("bundle", file, "-o", "other", "--device", "cpu", status=1)
+    assert "has no cpu engine" in failed.stderr
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
 def test_a_cudnn_bundle_loads_no_nvidia_library_from_elsewhere(tmp_path, monkeypatch):
     monkeypatch.setenv("INGOT_CUDA_TACTIC", "cudnn")
     module, x = nn.Sequential(nn.Conv2d(256, 256, 3)).cuda().eval(), torch.randn(32, 256, 28, 28)
-    print(succeed("bundle", save(module, x.cuda(), "m.ingot", cache=False), "-o", "bundle"))
+    print(
+        run_program("bundle", save(module, x.cuda(), "m.ingot", cache=False), "-o", "bundle").stdout
+    )
     assert {"libcudnn", "libcublasLt"} < libraries(tmp_path / "bundle")
     np.save("x.npy", x.numpy())
     command = ["bundle/ingot/bin/ingot-run", "run", "m.ingot", "--input", "x.npy", "-o", "y.npy"]
@@ -105,8 +109,7 @@ def test_what_cannot_be_bundled_leaves_nothing_behind(tmp_path):
         (["m.ingot", "-o", "new", "--program", "taken"], "there is no program"),
         (["taken/notes", "-o", "new"], "not an .ingot file"),
     ]:
-        failed = call("bundle", *words)
-        assert (failed.returncode, message in failed.stderr) == (1, True), failed.stderr
+        assert message in run_program("bundle", *words, status=1).stderr
     assert set(tmp_path.rglob("*")) == before
 
 

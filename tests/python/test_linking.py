@@ -47,7 +47,9 @@ def test_pkg_config(prefix, module, tmp_path):
 
 def test_the_shared_library_exports_the_c_interface_and_nothing_else(prefix):
     library = prefix / "lib/libingot_runtime.so"
-    exported = {line.split()[-1] for line in run("nm", "-D", "--defined-only", library).splitlines()}
+    exported = {
+        line.split()[-1] for line in run("nm", "-D", "--defined-only", library).splitlines()
+    }
     headers = "".join((ROOT / f"include/ingot/{name}.h").read_text() for name in RUNTIME_HEADERS)
     assert exported == set(re.findall(r"INGOT_API[^;(]*?(ingot_\w+)\(", headers))
     dynamic = run("objdump", "-p", library)
@@ -59,7 +61,9 @@ RUNTIME_HEADERS = ("runtime", "trace", "build_info")
 
 
 def test_build_info_reports_every_option(prefix):
-    declared = re.findall(r"^ingot_option\(INGOT_(\w+)", (ROOT / "cmake/Options.cmake").read_text(), re.M)
+    declared = re.findall(
+        r"^ingot_option\(INGOT_(\w+)", (ROOT / "cmake/Options.cmake").read_text(), re.M
+    )
     page = (ROOT / "docs/building.md").read_text()
     for name in declared:
         assert name.lower() in ingot.build_info()

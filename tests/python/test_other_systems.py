@@ -11,8 +11,7 @@ import ingot
 import pytest
 import torch
 from builds import ROOT, build, classify, install, mobilenet_v3, needs, run, save, selecting
-from helpers import error
-from helpers import PROGRAM, succeed
+from helpers import PROGRAM, error, run_program
 from torch import nn
 
 needs_arm64 = needs("aarch64-linux-gnu-g++", "qemu-aarch64")
@@ -21,7 +20,14 @@ WITH_DOT_PRODUCT, WITHOUT_DOT_PRODUCT = "neoverse-n1", "cortex-a53"
 
 def on_arm64(program, processor):
     folder = build("arm64", targets=["agent", "classify"])
-    return "qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", processor, folder / "bin" / program
+    return (
+        "qemu-aarch64",
+        "-L",
+        "/usr/aarch64-linux-gnu",
+        "-cpu",
+        processor,
+        folder / "bin" / program,
+    )
 
 
 @needs_arm64
@@ -38,7 +44,7 @@ def test_arm64_passes_the_kernel_tests(suite):
 def test_arm64_runs_mobilenet_v3(tmp_path):
     module, x = mobilenet_v3("small"), torch.randn(1, 3, 224, 224)
     torch.export.save(torch.export.export(module, (x,)), tmp_path / "m.pt2")
-    succeed("compile", tmp_path / "m.pt2", "--target", "arm64")
+    run_program("compile", tmp_path / "m.pt2", "--target", "arm64")
     scores = classify(*on_arm64("classify", WITHOUT_DOT_PRODUCT), tmp_path / "m.ingot", x=x)
     assert error(scores, module(x)) < 1e-4
 
@@ -57,7 +63,7 @@ def small_cnn():
 def test_arm64_runs_int8_as_this_host_does(processor, tmp_path):
     module, x = small_cnn(), torch.randn(1, 3, 32, 32)
     file = save(module, x, tmp_path / "m.ingot", precision="int8", calibration=[(x,)])
-    assert "integer_conv" in succeed("kernels", file)
+    assert "integer_conv" in run_program("kernels", file).stdout
     scores = classify(*on_arm64("classify", processor), file, x=x)
     assert error(scores, ingot.load(file)(x)) < 1e-5
     assert error(scores, module(x)) < 0.05
@@ -123,7 +129,9 @@ def test_the_aar_is_packed_with_a_stand_in_for_the_ndk(tmp_path):
     assert {"AndroidManifest.xml", "R.txt", "proguard.txt"} < {*os.listdir(tmp_path / "aar")}
     assert "ingot/Model.class" in zipfile.ZipFile(tmp_path / "aar/classes.jar").namelist()
     symbols = run("nm", "-D", "--defined-only", tmp_path / "aar/jni/arm64-v8a/libingot_jni.so")
-    assert {line.split()[-1].rpartition("_")[0] for line in symbols.splitlines()} == {"Java_ingot_Native"}
+    assert {line.split()[-1].rpartition("_")[0] for line in symbols.splitlines()} == {
+        "Java_ingot_Native"
+    }
 
 
 @needs("clang")

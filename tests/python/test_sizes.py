@@ -4,7 +4,17 @@ import subprocess
 
 import ingot
 import torch
-from builds import build, classify, install, mobilenet_v3, needs, run, save, selecting, stripped_size
+from builds import (
+    build,
+    classify,
+    install,
+    mobilenet_v3,
+    needs,
+    run,
+    save,
+    selecting,
+    stripped_size,
+)
 from helpers import Fn, error
 
 pytestmark = needs("strip")
