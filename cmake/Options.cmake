@@ -54,4 +54,5 @@ endif()
 if(INGOT_SANITIZE)
   add_compile_options(-fsanitize=${INGOT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${INGOT_SANITIZE})
+  add_compile_definitions(HWY_IS_DEBUG_BUILD=0)  # its assertions need its library
 endif()

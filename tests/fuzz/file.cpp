@@ -158,6 +158,15 @@ Bytes choose_part(Bytes file, unsigned choice) {
 
 }  // namespace
 
+// Under a sanitizer Highway checks its arguments, and calls its library, which Ingot does not link.
+namespace hwy {
+// NOLINTNEXTLINE(readability-identifier-naming, misc-use-internal-linkage)
+void Abort(const char* file, int line, const char* /*format*/, ...) {
+  std::fprintf(stderr, "expected the assertion at %s:%d to hold\n", file, line);
+  std::abort();
+}
+}  // namespace hwy
+
 // Changes a file in place, since moving its bytes would only break every offset.
 size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size, unsigned seed) {
   std::minstd_rand random(seed);

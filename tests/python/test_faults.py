@@ -185,6 +185,7 @@ BEYOND_LIMITS = {
     "axes.* 12": _first_size([{"as_int": 1}] * 12),
     "more than 200 deep": lambda name, data: b"[" * 10**6 + b"]" * 10**6 if name.endswith("model.json") else data,
     "4611686018427387904": _first_size([{"as_int": 2**62}]),
+    "where an integer belongs": _first_size([{"as_int": 1e300}]),
     "cannot check": _first_size([{"as_expr": {"expr_str": DEEP, "hint": {"as_int": 2}}}]),
 }
 

@@ -31,6 +31,15 @@ std::string text_of(const Json& json) {
   return json.is_null() ? std::string() : json.get<std::string>();
 }
 
+// The library would cast a fraction, or a number that does not fit.
+template <typename Integer = int64_t>
+Integer integer_of(const Json& json) {
+  if (json.is_number_float()) {
+    raise(INGOT_BAD_FILE, "the program's JSON has {} where an integer belongs", json.get<double>());
+  }
+  return json.get<Integer>();
+}
+
 // The schema writes a union as an object with one member.
 std::pair<std::string, const Json&> read_union(const Json& json) {
   if (!json.is_object() || json.size() != 1) {
@@ -41,21 +50,21 @@ std::pair<std::string, const Json&> read_union(const Json& json) {
 
 SourceSize read_size(const Json& json) {
   const auto [tag, value] = read_union(json);
-  if (tag == "as_int") return {"", value.get<int64_t>()};
+  if (tag == "as_int") return {"", integer_of(value)};
   SourceSize size = {value.at("expr_str").get<std::string>()};
   const Json& example = member(member(value, "hint"), "as_int");
-  if (!example.is_null()) size.example = example.get<int64_t>();
+  if (!example.is_null()) size.example = integer_of(example);
   return size;
 }
 
 TensorMeta read_meta(const Json& json) {
   TensorMeta meta;
-  meta.dtype = dtype_numbered(json.at("dtype").get<int>());
+  meta.dtype = dtype_numbered(integer_of<int>(json.at("dtype")));
   for (const Json& size : json.at("sizes")) meta.sizes.push_back(read_size(size));
   for (const Json& stride : json.at("strides")) meta.strides.push_back(read_size(stride));
   meta.offset = read_size(json.at("storage_offset"));
   meta.device = text_of(member(member(json, "device"), "type"));
-  meta.is_strided = layout_numbered(json.at("layout").get<int>()) == "strided";
+  meta.is_strided = layout_numbered(integer_of<int>(json.at("layout"))) == "strided";
   if (meta.strides.size() != meta.sizes.size()) meta.is_strided = false;
   return meta;
 }
@@ -85,7 +94,7 @@ Argument read_tagged(const std::string& tag, const Json& value) {
   if (tag == "as_tensor") return {.kind = Kind::kTensor, .text = text_of(value.at("name"))};
   if (tag == "as_int" || tag == "as_bool") {
     if (value.is_boolean()) return {.kind = Kind::kBool, .integer = value.get<bool>() ? 1 : 0};
-    return {.kind = Kind::kInt, .integer = value.get<int64_t>()};
+    return {.kind = Kind::kInt, .integer = integer_of(value)};
   }
   if (tag == "as_float") return read_float(value);
   if (tag == "as_string") return {.kind = Kind::kString, .text = text_of(value)};
@@ -98,12 +107,12 @@ Argument read_tagged(const std::string& tag, const Json& value) {
     return {.kind = kind, .text = text_of(value.at("as_name"))};
   }
   if (tag == "as_scalar_type") {
-    return {.kind = Kind::kDType, .dtype = dtype_numbered(value.get<int>())};
+    return {.kind = Kind::kDType, .dtype = dtype_numbered(integer_of<int>(value))};
   }
   if (tag == "as_device") return setting("device", text_of(value.at("type")));
-  if (tag == "as_layout") return setting("layout", layout_numbered(value.get<int>()));
+  if (tag == "as_layout") return setting("layout", layout_numbered(integer_of<int>(value)));
   if (tag == "as_memory_format") {
-    return setting("memory_format", memory_format_numbered(value.get<int>()));
+    return setting("memory_format", memory_format_numbered(integer_of<int>(value)));
   }
   if (tag == "as_operator") return setting("operator", operator_name(text_of(value)));
   if (tag == "as_complex") {
@@ -259,9 +268,9 @@ Range read_range(const Json& json) {
   const Json& low = member(json, "min_val");
   const Json& high = member(json, "max_val");
   Range range;
-  if (!low.is_null()) range.min = std::max(low.get<int64_t>(), -kUnbounded);
+  if (!low.is_null()) range.min = std::max(integer_of(low), -kUnbounded);
   // PyTorch also spells "no bound" as one less than the largest integer.
-  if (!high.is_null() && high.get<int64_t>() < kUnbounded - 1) range.max = high.get<int64_t>();
+  if (!high.is_null() && integer_of(high) < kUnbounded - 1) range.max = integer_of(high);
   return range;
 }
 
@@ -271,7 +280,7 @@ void read_extension(const Json& json, SourceProgram& source) {
     const auto found = source.symbols.find(entry.key());
     if (found == source.symbols.end()) continue;
     Symbol& symbol = found->second.symbol;
-    symbol.hint = std::clamp(entry.value().get<int64_t>(), symbol.range.min, symbol.range.max);
+    symbol.hint = std::clamp(integer_of(entry.value()), symbol.range.min, symbol.range.max);
   }
   if (json.contains("guards")) source.guards_code.clear();
   for (const Json& guard : member(json, "guards")) {
@@ -285,7 +294,7 @@ void read_extension(const Json& json, SourceProgram& source) {
 }
 
 void read_program(const Json& json, SourceProgram& source) {
-  const int major = json.at("schema_version").at("major").get<int>();
+  const int major = integer_of<int>(json.at("schema_version").at("major"));
   if (major != kSchemaMajor) {
     raise(INGOT_BAD_FILE, "the program has export schema {} (PyTorch {}); expected schema {}",
           major, text_of(member(json, "torch_version")), kSchemaMajor);
