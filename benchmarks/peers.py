@@ -41,6 +41,9 @@ def _torch_compile(subject: Subject, _path: Path) -> Call:
 
 def _export_aotinductor(subject: Subject, path: Path) -> None:
     program = torch.export.export(subject.peer_model, subject.inputs)
+    # Export traces with cuDNN off, and caches the layouts that convolutions then give. Inductor
+    # would trust them, and read a channels-last result as contiguous.
+    torch._subclasses.FakeTensorMode.cache_clear()
     torch._inductor.aoti_compile_and_package(
         program, package_path=f"{path}.pt2", inductor_configs={"freezing": True}
     )
