@@ -138,6 +138,16 @@ def test_fused_transformer_layers(tmp_path, device):
     check_file(program, [call], tmp_path, device)
 
 
+def test_a_histogram_of_integers(tmp_path, device):
+    if device == "cpu":
+        pytest.skip("eager has it only on a GPU")
+
+    def program(x):
+        return x.histc(8, 0, 7), x.histc(3), x.long().histc(4, -1.5, 5.5)
+
+    check_file(program, [(torch.randint(-2, 10, (50,), dtype=torch.int32),)], tmp_path, device)
+
+
 def test_detection_operators(tmp_path, device):
     ops = pytest.importorskip("torchvision.ops")
 

@@ -162,12 +162,27 @@ def test_an_assumption_in_floating_point_is_checked(tmp_path):
             model(r(size))
 
 
-def test_an_assumption_that_cannot_be_checked_is_refused(tmp_path):
+def test_an_assumption_in_floating_point_about_two_sizes(tmp_path):
     def program(x, y):
         return x + 1 if x.shape[0] * 0.3 > y.shape[0] * 0.7 else x - 1
 
+    calls = [(r(12), r(4)), (r(500), r(2))]
+    model = check_file(program, calls, tmp_path, dynamic=[(0,), (0,)])
+    for sizes in [(9, 4), (12, 6), (4, 2), (500, 300)]:
+        with pytest.raises(ingot.Error, match="the export assumes"):
+            model(*map(r, sizes))
+
+
+def test_an_assumption_that_cannot_be_checked_is_refused(tmp_path):
+    class Twice(nn.Module):
+        def forward(self, x):
+            return x * 2
+
+    program = torch.export.export(Twice(), (r(6),), dynamic_shapes=({0: torch.export.Dim.AUTO},))
+    program._guards_code.append("math.sin(L['x'].size()[0]) < 0")
+    torch.export.save(program, tmp_path / "model.pt2")
     with pytest.raises(ingot.UnsupportedError, match="cannot check"):
-        check_file(program, [(r(12), r(4))], tmp_path, dynamic=[(0,), (0,)])
+        ingot.compile(tmp_path / "model.pt2")
 
 
 def test_ranges(tmp_path):

@@ -1,4 +1,6 @@
 // Operators whose results have sizes that depend on the data.
+#include <cmath>
+
 #include "compiler/convert/shared.h"
 #include "compiler/convert/table.h"
 
@@ -89,13 +91,19 @@ Tensor bincount(Call& c) {
   return weights.full({bins}, 0).scatter({x}, weights, Reduction::kSum);
 }
 
-// Equal limits mean the data's own, and data that is constant gets a width of two.
+// Equal limits mean the data's own, and data that is constant gets a width of two. On a GPU
+// PyTorch also takes integers, and then drops the limits' fractions.
 Tensor histogram(Call& c) {
-  const Tensor x = c.wide(0).flatten();
+  const DType dtype = c.self().dtype();
+  const bool is_whole = !is_float(dtype);
+  const Tensor x = (is_whole ? c.self().to(DType::kFloat64) : c.wide(0)).flatten();
+  const auto limit = [&](const char* name) {
+    return is_whole ? std::trunc(c.real(name, 0)) : c.real(name, 0);
+  };
   const int64_t bins = c.integer("bins", 100);
-  Tensor low = c.wide("min", 0);
-  Tensor high = c.wide("max", 0);
-  if (c.real("min", 0) == c.real("max", 0) && x.count() != 0) {
+  Tensor low = x.full({}, limit("min"));
+  Tensor high = x.full({}, limit("max"));
+  if (limit("min") == limit("max") && x.count() != 0) {
     low = x.reduce(Reduction::kMin, {0});
     high = x.reduce(Reduction::kMax, {0});
   }
@@ -104,8 +112,9 @@ Tensor histogram(Call& c) {
   high = high + margin;
   const Tensor is_inside = (x >= low) & (x <= high);
   const Tensor bin = where(is_inside, minimum((x - low) * bins / (high - low), bins - 1), 0);
-  return x.full({bins}, 0).scatter({bin.to(DType::kInt64)}, is_inside.to(x.dtype()),
-                                   Reduction::kSum);
+  return x.full({bins}, 0)
+      .scatter({bin.to(DType::kInt64)}, is_inside.to(x.dtype()), Reduction::kSum)
+      .to(dtype);
 }
 
 Tensor non_maximum_suppression(Call& c) {

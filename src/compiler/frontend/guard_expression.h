@@ -42,8 +42,8 @@ struct GuardExpression {
 // 1 where the expression holds and 0 elsewhere, if integer arithmetic can say so.
 std::optional<Size> exact_condition(const GuardExpression& expression);
 
-// For an expression on one size: 1 over the unbroken run of values round the example's for which it
-// holds, found by trying each in floating point as Python would. So it errs only by refusing.
+// 1 over a range of each size, round the example's, throughout which the expression holds in
+// floating point as Python computes it. So it errs only by refusing.
 std::optional<Size> condition_near_example(const GuardExpression& expression);
 
 }  // namespace ingot::frontend
