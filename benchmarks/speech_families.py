@@ -113,7 +113,9 @@ class Sortformer:
     task, seconds, options = "diarize", 120, {}
 
     def __init__(self, folder):
-        self.eager = speech_models.sortformer(real=True).to(torch.get_default_device())
+        with torch.device("cpu"):
+            self.eager = speech_models.sortformer(real=True)
+        self.eager.to(torch.get_default_device())
         torch.backends.cuda.matmul.allow_tf32 = True
 
     def reference(self, samples):

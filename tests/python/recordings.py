@@ -50,6 +50,19 @@ def run(*words, stdin=b"", fails=False):
     return (done.stderr if fails else done.stdout).decode()
 
 
+def memory_growth(*words):
+    """Megabytes by which the program's peak rises from its second minute of audio to its tenth."""
+    command, peaks = [program(), *map(str, words), "-", "--quiet"], []
+    minute = pcm(np.resize(joined(pause=1), 60 * RATE))
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+        for _ in range(10):
+            process.stdin.write(minute)
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peaks.append(int(status.partition("VmHWM:")[2].split()[0]))
+    assert process.returncode == 0
+    return (peaks[-1] - peaks[1]) / 1000
+
+
 def pushed_unevenly(stream, samples):
     """The updates from pushes of many sizes, down to none."""
     cuts = np.random.default_rng(0).integers(0, len(samples), 40)

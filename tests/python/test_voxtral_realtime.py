@@ -15,6 +15,7 @@ from ingot import speech
 from recordings import (
     PATHS,
     RATE,
+    memory_growth,
     needs_recordings,
     pcm,
     program,
@@ -85,3 +86,8 @@ def test_text_comes_while_the_input_is_open(build, tmp_path):
         assert select.select([process.stdout], [], [], 60)[0]
         printed = process.communicate(pcm(samples[RATE:]))[0].decode()
     assert "".join(printed.split()) == "".join(speech.transcribe(model, samples).text.split())
+
+
+def test_memory_is_bounded(build, tmp_path):
+    build("cpu")[2].save(path := tmp_path / "live.ingot")
+    assert memory_growth("transcribe", path, "--threads=1") < 3

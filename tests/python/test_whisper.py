@@ -19,6 +19,7 @@ from recordings import (
     PATHS,
     RATE,
     joined,
+    memory_growth,
     needs_recordings,
     pcm,
     pushed_unevenly,
@@ -110,6 +111,10 @@ def test_a_long_recording_in_windows(pair_of, device):
     stream = speech.Stream(pair.model)
     assert spans(*pushed_unevenly(stream, samples)) == expected
     assert spans(stream.run(samples)) == expected
+
+
+def test_memory_is_bounded(pair_of):
+    assert memory_growth("transcribe", pair_of("random").path, "--threads=1") < 3
 
 
 def test_bad_requests(pair_of):
