@@ -48,7 +48,7 @@ def test_features_and_probabilities(streaming, device):
     assert error(stream.features(samples), features[0, :, : frames[0]].T) < 1e-4
 
     expected = call(eager, samples)
-    assert (expected > 0.5).any(0).sum() > 1 and (expected.sum(1) < 0.2).any()
+    assert (expected > 0.5).any(0).all() and (expected.sum(1) < 0.2).any()
     updates = pushed_unevenly(stream, samples)
     assert error(np.concatenate([update.probabilities for update in updates]), expected) < 1e-4
     for count in (1500, RATE, 161 * 160):
