@@ -127,7 +127,7 @@ def main() -> None:
     parser.add_argument("family", choices=("llava", "gemma3_vision", "voxtral"))
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--small", action="store_true", help="the tests' sizes")
-    parser.add_argument("--tokens", type=int, default=16)
+    parser.add_argument("--tokens", type=int, default=8)
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     contest = Contest(arguments.family, arguments.device, not arguments.small)
