@@ -65,7 +65,8 @@ typedef struct ingot_prompt {
   size_t struct_size;
   const ingot_message* messages;
   size_t message_count;
-  int32_t is_raw; /* continue one message's text with no chat template, as a model without one does */
+  int32_t
+      is_raw; /* continue one message's text with no chat template, as a model without one does */
   const int32_t* tokens;
   size_t token_count;
 } ingot_prompt;
@@ -158,11 +159,11 @@ INGOT_API ingot_status ingot_generator_tokenize(ingot_generator* generator,
                                                 const ingot_prompt* prompt, const int32_t** tokens,
                                                 size_t* count);
 
-/* These two drop any unfinished reply. The first writes `vocabulary` floats: the logits of the token
- * after `prompt`. The second writes `count - 1`: the natural logarithm of the probability of each
- * token but the first, given those before it. */
-INGOT_API ingot_status ingot_generator_logits(ingot_generator* generator, const ingot_prompt* prompt,
-                                              float* logits);
+/* These two drop any unfinished reply. The first writes `vocabulary` floats: the logits of the
+ * token after `prompt`. The second writes `count - 1`: the natural logarithm of the probability of
+ * each token but the first, given those before it. */
+INGOT_API ingot_status ingot_generator_logits(ingot_generator* generator,
+                                              const ingot_prompt* prompt, float* logits);
 INGOT_API ingot_status ingot_generator_score(ingot_generator* generator, const int32_t* tokens,
                                              size_t count, float* log_probabilities);
 

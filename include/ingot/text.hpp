@@ -48,7 +48,8 @@ class Generator {
   }
 
   // The whole reply. `on_text` gets it piece by piece.
-  std::string generate(const std::vector<Message>& conversation, const GenerateOptions& options = {},
+  std::string generate(const std::vector<Message>& conversation,
+                       const GenerateOptions& options = {},
                        const std::function<void(std::string_view)>& on_text = {}) {
     start(conversation, options);
     std::string reply;
@@ -68,8 +69,8 @@ class Generator {
       messages.push_back({message.role.c_str(), message.text.c_str(), message.text.size(),
                           media.back().data(), media.back().size()});
     }
-    const ingot_prompt prompt = {sizeof prompt, messages.data(), messages.size(),
-                                 options.is_raw ? 1 : 0, nullptr, 0};
+    const ingot_prompt prompt = {sizeof prompt,          messages.data(), messages.size(),
+                                 options.is_raw ? 1 : 0, nullptr,         0};
 
     std::vector<const char*> stop;
     stop.reserve(options.stop.size());

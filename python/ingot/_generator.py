@@ -55,8 +55,8 @@ class Reply:
 class Generator:
     """Holds a cache of its last prompt and reply, and reads only what differs in the next.
 
-    `model` is a Model, or the path of its file, which `load_options` then go with. A generator makes
-    one reply at a time: for several at once, make one for each from the same Model.
+    `model` is a Model, or the path of its file, which `load_options` then go with. A generator
+    makes one reply at a time: for several at once, make one for each from the same Model.
 
     A prompt is a string, a list of token ids, or a list of messages such as
     `{"role": "user", "content": "What is this?", "images": ["cat.jpg"]}`.
@@ -101,7 +101,7 @@ class Generator:
         stop: str | Iterable[str] = (),
         ignore_end: bool = False,
     ) -> Reply:
-        """A reply to iterate over, which cancels any earlier one. None is the model's own setting."""
+        """A reply to iterate over, which cancels any earlier one. None means the model's own."""
         given = NativePrompt(prompt, images, audio, raw)
         numbers = (max_new_tokens, temperature, top_k, top_p, repetition_penalty, seed)
         options = self._options(dict(zip(_NUMBERS, numbers, strict=True)), stop)

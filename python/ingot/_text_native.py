@@ -79,7 +79,12 @@ class Options(Sized):
 
 
 class Piece(Structure):
-    _fields_ = (("token", c_int32), ("finish", c_int32), ("text", Pointer), ("text_bytes", c_size_t))
+    _fields_ = (
+        ("token", c_int32),
+        ("finish", c_int32),
+        ("text", Pointer),
+        ("text_bytes", c_size_t),
+    )
 
 
 class Stats(Sized):

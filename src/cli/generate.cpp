@@ -68,10 +68,11 @@ void print_rates(const ingot_generate_stats& stats) {
     return fmt::format("{} tokens, {:.1f} tokens/s", tokens,
                        seconds > 0 ? static_cast<double>(tokens) / seconds : 0.0);
   };
-  fmt::print(stderr, "prefill: {}{}; decode: {}\n",
-             rate(stats.prompt_tokens - stats.reused_tokens, stats.prefill_seconds),
-             stats.reused_tokens > 0 ? fmt::format(" ({} more were cached)", stats.reused_tokens) : "",
-             rate(std::max<size_t>(stats.new_tokens, 1) - 1, stats.decode_seconds));
+  fmt::print(
+      stderr, "prefill: {}{}; decode: {}\n",
+      rate(stats.prompt_tokens - stats.reused_tokens, stats.prefill_seconds),
+      stats.reused_tokens > 0 ? fmt::format(" ({} more were cached)", stats.reused_tokens) : "",
+      rate(std::max<size_t>(stats.new_tokens, 1) - 1, stats.decode_seconds));
 }
 
 class GenerateCommand : public Command {
@@ -88,9 +89,11 @@ class GenerateCommand : public Command {
         {"--raw", &options_.is_raw, "Continue the prompt, with no chat template"},
         {"--image", &first_.image_files, "A JPEG or PNG file to go with the prompt", "FILE"},
         {"--audio", &first_.audio_files, "A recording to go with the prompt", "FILE"},
-        optional_number("-n,--max-new-tokens", options_.max_new_tokens, "Default 512; -1 is no limit"),
-        optional_number("--temperature", options_.temperature,
-                        "0 takes the likeliest token. This and the next three default to the model's"),
+        optional_number("-n,--max-new-tokens", options_.max_new_tokens,
+                        "Default 512; -1 is no limit"),
+        optional_number(
+            "--temperature", options_.temperature,
+            "0 takes the likeliest token. This and the next three default to the model's"),
         optional_number("--top-k", options_.top_k, "Draw from this many tokens; 0 is all"),
         optional_number("--top-p", options_.top_p, "Draw from this share of the probability"),
         optional_number("--repetition-penalty", options_.repetition_penalty, "1 is none"),

@@ -64,7 +64,11 @@ def test_pretrained_models_match_token_for_token(name, device):
     generator = ingot.Generator(ingot.export(name, device=device, precision="fp32"))
     for text in ("The history of the bicycle began", "Explain, step by step, how to make tea."):
         is_chat = tokenizer.chat_template is not None
-        inputs = chat_inputs(tokenizer, [user(text)]) if is_chat else tokenizer(text, return_tensors="pt")
+        inputs = (
+            chat_inputs(tokenizer, [user(text)])
+            if is_chat
+            else tokenizer(text, return_tensors="pt")
+        )
         expected = reference.generate(**inputs, max_new_tokens=64, eos_token_id=None)
         expected = expected[0, inputs["input_ids"].shape[1] :].tolist()
         reply = generator.generate(text, max_new_tokens=64, ignore_end=True)
@@ -93,7 +97,9 @@ def test_other_architectures_need_no_code(kind, settings, device):
     config = transformers.AutoConfig.for_model(kind, **sizes, **heads, **settings)
     config._attn_implementation = "eager"
     reference, tokens = randomized(config), random_tokens(20)
-    model = ingot.export(reference, processor=language_zoo.chatml_tokenizer(), device=device, context=32)
+    model = ingot.export(
+        reference, processor=language_zoo.chatml_tokenizer(), device=device, context=32
+    )
     with torch.no_grad():
         expected = reference(torch.tensor([tokens])).logits[0].log_softmax(-1)
     generator = ingot.Generator(model)
@@ -114,7 +120,10 @@ def test_narrow_weights_stay_close(options, tolerance, device):
     assert error(generator.logits(tokens), expected[-1]) < tolerance
     scores = expected.log_softmax(-1)[range(39), tokens[1:]]
     assert error(generator.score(tokens), scores) < tolerance
-    assert len(generator.generate(tokens, max_new_tokens=9, temperature=1, ignore_end=True).tokens) == 9
+    assert (
+        len(generator.generate(tokens, max_new_tokens=9, temperature=1, ignore_end=True).tokens)
+        == 9
+    )
 
 
 def test_a_chat_reads_only_what_is_new(llama):
@@ -212,7 +221,9 @@ SETTINGS = [(0.7, 0, 1.0, 1.0), (1.5, 6, 1.0, 1.0), (0.5, 0, 0.3, 1.0), (0.8, 20
 @pytest.mark.parametrize("settings", SETTINGS)
 def test_draws_follow_the_distribution_of_transformers(llama, settings):
     generator, tokens, draws = llama.generator(), random_tokens(200), 600
-    options = dict(zip(("temperature", "top_k", "top_p", "repetition_penalty"), settings, strict=True))
+    options = dict(
+        zip(("temperature", "top_k", "top_p", "repetition_penalty"), settings, strict=True)
+    )
     expected = probabilities(generator.logits(tokens), tokens, **options)
     counts = collections.Counter(
         generator.generate(tokens, max_new_tokens=1, seed=seed, **options).tokens[0]
@@ -312,7 +323,9 @@ def test_the_program(llama):
 
     def run(*words, given=b""):
         command = [PROGRAM, "generate", llama.path, *flags, *words]
-        finished = subprocess.run(command, input=given, capture_output=True, check=True, timeout=120)
+        finished = subprocess.run(
+            command, input=given, capture_output=True, check=True, timeout=120
+        )
         return finished.stdout.decode(), finished.stderr.decode()
 
     text, rates = run("--raw", "--prompt", QUESTION)
@@ -323,7 +336,9 @@ def test_the_program(llama):
 
     chat = generator.chat("Be odd.")
     text, rates = run("--chat", "--system", "Be odd.", given=b"Hello\r\n\nAnd then?")
-    assert text == "".join(chat.send(line, **options).text + "\n" for line in ("Hello", "And then?"))
+    assert text == "".join(
+        chat.send(line, **options).text + "\n" for line in ("Hello", "And then?")
+    )
     assert "cached" in rates
 
     assert "too long" in fail("generate", llama.path, "--prompt", "word " * 900)
@@ -350,6 +365,8 @@ def test_generating_needs_no_pytorch(llama):
 
 @full
 def test_the_program_exports(tmp_path):
-    succeed("export", save("qwen3"), "-o", tmp_path / "m.ingot", "--context=50", "--no-chat-template")
+    succeed(
+        "export", save("qwen3"), "-o", tmp_path / "m.ingot", "--context=50", "--no-chat-template"
+    )
     generator = ingot.Generator(tmp_path / "m.ingot")
     assert (generator.context, generator.has_chat_template) == (50, False)

@@ -1,12 +1,12 @@
 """Language models that take images or audio, against transformers."""
 
-import wave
 from pathlib import Path
 
 import ingot
 import language_zoo
 import numpy as np
 import pytest
+import recordings
 import torch
 import transformers
 from language_models import Exported, exported
@@ -15,12 +15,13 @@ from PIL import Image
 from test_cli import call, fail
 
 QUESTION = "What is in this picture?"
-RECORDINGS = Path("/usr/share/pocketsphinx/test/data/librivox")
 IMAGE_FAMILIES = ["gemma3_vision", pytest.param("llava", marks=pytest.mark.full)]
 
 
 def noise(height, width):
-    return Image.fromarray(np.random.default_rng(width).integers(0, 256, (height, width, 3), np.uint8))
+    return Image.fromarray(
+        np.random.default_rng(width).integers(0, 256, (height, width, 3), np.uint8)
+    )
 
 
 def image_inputs(processor, messages):
@@ -124,14 +125,10 @@ def audio_inputs(subject, samples, text):
     return {"input_ids": torch.tensor([tokens]), "input_features": features}
 
 
-@pytest.mark.full
+@recordings.needs_recordings
 def test_a_recording_gives_the_reply_of_transformers(device):
-    if not RECORDINGS.exists():
-        pytest.skip("needs pocketsphinx-testdata")
-    subject, path = exported("voxtral", device, context=900), min(RECORDINGS.glob("*.wav"))
-    with wave.open(str(path)) as file:
-        samples = np.frombuffer(file.readframes(file.getnframes()), "<i2").astype("f4") / 32768
-    inputs = audio_inputs(subject, samples, "What is said?")
+    subject, path = exported("voxtral", device, context=900), recordings.PATHS[0]
+    inputs = audio_inputs(subject, recordings.samples_of(path), "What is said?")
     reply = subject.check(subject.generator(), "What is said?", inputs, 64, audio=path)
     finished = call("generate", subject.path, "--audio", path, "--prompt", "What is said?", "-n", 1)
     assert f"prefill: {reply.prompt_tokens} tokens" in finished.stderr
@@ -142,7 +139,9 @@ def test_voxtral_prompts_have_the_form_that_mistral_common_gives(device):
     a, b = (language_zoo.tekken_tokenizer().encode(text) for text in ("a", " b"))
     turns = [*asking(text="a"), {"role": "assistant", "content": " b  "}, *asking(text="a")]
     assert generator.tokenize(turns) == [1, 3, *a, 4, *b, 2, 3, *a, 4]
-    raw = generator.tokenize("[INST][AUDIO][/INST]a[TRANSCRIBE]", audio=(np.zeros(9), 8000), raw=True)
+    raw = generator.tokenize(
+        "[INST][AUDIO][/INST]a[TRANSCRIBE]", audio=(np.zeros(9), 8000), raw=True
+    )
     assert raw == [1, 3, 25, *[24] * 375, 4, *a, 34]
 
 

@@ -34,7 +34,12 @@ class _Layer(nn.Module):
     values: Tensor
 
     def __init__(
-        self, key: Tensor, value: Tensor, context: int, window: int | None, dtype: torch.dtype | None
+        self,
+        key: Tensor,
+        value: Tensor,
+        context: int,
+        window: int | None,
+        dtype: torch.dtype | None,
     ) -> None:
         super().__init__()
         self.window = window

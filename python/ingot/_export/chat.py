@@ -158,7 +158,7 @@ def _add_media(known: _Reduced, render: Render) -> None:
     try:
         bare, single = (_rendered(render, [Turn(role, text, count)]) for count in (0, 1))
         joint, with_media = known.joints["start user"], single.partition(text)[0]
-        place = len(os.path.commonprefix([joint, with_media]))
+        place = len(os.path.commonprefix([joint, with_media]))  # noqa: RUF071
         known.media = with_media[place : place + len(single) - len(bare)]
         known.after_media = joint[place:]
         samples = [[Turn(role, text, 2)]]

@@ -107,7 +107,7 @@ class Decoder(nn.Module):
 
     @torch.no_grad()
     def check_text(self) -> None:
-        """Refuses a model that remembers by other means than the keys and values of its attention."""
+        """Refuses a model that remembers by other means than its attention's keys and values."""
         positions = torch.arange(min(8, self.cache.context - 1), device=self.position.device)
         tokens = (positions * 37 + 11) % self.vocabulary
         history = self._history(tokens)
@@ -116,7 +116,9 @@ class Decoder(nn.Module):
         self._compare(self.decode(history), {"input_ids": tokens[None]})
 
     @torch.no_grad()
-    def check_media(self, inputs: dict[str, Any], row: int, media: Tensor, is_two_way: bool) -> None:
+    def check_media(
+        self, inputs: dict[str, Any], row: int, media: Tensor, is_two_way: bool
+    ) -> None:
         """As `check_text`, on the model's own `inputs`, whose tokens `row` stand for `media`."""
         tokens = inputs["input_ids"][0]
         if len(tokens) >= self.cache.context:

@@ -59,7 +59,8 @@ def load_decoder(request: Request, auto_class: Any, tokenizer: Any, recipe: Reci
     context = _context(request)
     model = request.load_model(auto_class)
     generation = model.generation_config
-    ends = generation.eos_token_id if generation.eos_token_id is not None else tokenizer.eos_token_id
+    if (ends := generation.eos_token_id) is None:
+        ends = tokenizer.eos_token_id
     recipe.settings["end_tokens"] = [ends] if isinstance(ends, int) else list(ends or ())
     recipe.settings["defaults"] = _defaults(generation)
     # Beside narrow weights, a long float32 cache would be most of what a step reads.

@@ -35,4 +35,6 @@ def tokenizer_asset(tokenizer: Any) -> bytes:
 def check_encoding(asset: bytes, tokenizer: Any) -> None:
     """Refuses a feature that the native tokenizer lacks, or a class that adds steps of its own."""
     if Tokenizer(asset).encode(_SAMPLE) != tokenizer.encode(_SAMPLE):
-        raise UnsupportedError(f"a {type(tokenizer).__name__} does more than its tokenizer.json says")
+        raise UnsupportedError(
+            f"a {type(tokenizer).__name__} does more than its tokenizer.json says"
+        )

@@ -49,11 +49,13 @@ void ingot_tokenizer_release(ingot_tokenizer* tokenizer) {
   delete reinterpret_cast<Tokenizer*>(tokenizer);
 }
 
-ingot_status ingot_tokenizer_encode(const ingot_tokenizer* tokenizer, const char* text, size_t bytes,
-                                    int add_special, const int32_t** tokens, size_t* count) {
+ingot_status ingot_tokenizer_encode(const ingot_tokenizer* tokenizer, const char* text,
+                                    size_t bytes, int add_special, const int32_t** tokens,
+                                    size_t* count) {
   thread_local ingot::tasks::Tokens result;
   return guarded([&] {
-    result = from_c(tokenizer).encode({span_of(text, bytes, "text").data(), bytes}, add_special != 0);
+    result =
+        from_c(tokenizer).encode({span_of(text, bytes, "text").data(), bytes}, add_special != 0);
     *required(tokens, "tokens") = result.data();
     *required(count, "count") = result.size();
   });
@@ -128,7 +130,8 @@ ingot_status ingot_generator_tokenize(ingot_generator* generator, const ingot_pr
 
 ingot_status ingot_generator_logits(ingot_generator* generator, const ingot_prompt* prompt,
                                     float* logits) {
-  return guarded([&] { from_c(generator).logits(read_prompt(prompt), required(logits, "logits")); });
+  return guarded(
+      [&] { from_c(generator).logits(read_prompt(prompt), required(logits, "logits")); });
 }
 
 ingot_status ingot_generator_score(ingot_generator* generator, const int32_t* tokens, size_t count,

@@ -31,7 +31,8 @@ ChatTemplate::ChatTemplate(const Json& json)
   for (const Json& role : json["space_trimmed"].items()) space_trimmed_roles_.emplace(role.text());
 }
 
-const std::string& ChatTemplate::between(const std::string& before, const std::string& after) const {
+const std::string& ChatTemplate::between(const std::string& before,
+                                         const std::string& after) const {
   if (const auto found = joints_.find(before + ' ' + after); found != joints_.end()) {
     return found->second;
   }
@@ -64,7 +65,8 @@ std::string ChatTemplate::render(const std::vector<Turn>& turns) const {
     text.append(joint, place);
     std::string_view said = turn.text;
     if (turn.role == "assistant") said = without_thought(said);
-    if (space_trimmed_roles_.contains(turn.role)) said = said.substr(0, said.find_last_not_of(' ') + 1);
+    if (space_trimmed_roles_.contains(turn.role))
+      said = said.substr(0, said.find_last_not_of(' ') + 1);
     text += trimmed_roles_.contains(turn.role) ? trimmed(said) : said;
     previous = turn.role;
   }

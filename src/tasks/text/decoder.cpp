@@ -103,7 +103,8 @@ size_t Decoder::reusable(const Prompt& prompt) const {
   return count;
 }
 
-std::optional<size_t> Decoder::prefill(const Prompt& prompt, const std::atomic<bool>& is_cancelled) {
+std::optional<size_t> Decoder::prefill(const Prompt& prompt,
+                                       const std::atomic<bool>& is_cancelled) {
   const size_t reused = reusable(prompt);
   tokens_ = prompt.tokens;
   blocks_ = prompt.blocks;
@@ -127,7 +128,8 @@ std::optional<size_t> Decoder::prefill(const Prompt& prompt, const std::atomic<b
 void Decoder::read_chunk(const Prompt& prompt, size_t start, size_t end, const Block* block) {
   const size_t multiple = runner_.is_on_gpu() ? kGpuRowMultiple : 1;
   const size_t count = end - start;
-  const size_t padded = std::clamp<size_t>((count + multiple - 1) / multiple * multiple, 2, sizes_.chunk);
+  const size_t padded =
+      std::clamp<size_t>((count + multiple - 1) / multiple * multiple, 2, sizes_.chunk);
 
   // Padding spoils only slots that come later, and that are written again before they are read.
   std::vector<int64_t> positions(padded);

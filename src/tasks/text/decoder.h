@@ -1,4 +1,5 @@
-// Drives the methods that python/ingot/_export/decoder.py defines, and knows what their cache holds.
+// Drives the methods that python/ingot/_export/decoder.py defines, and knows what their cache
+// holds.
 #pragma once
 
 #include <atomic>

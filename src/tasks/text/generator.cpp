@@ -43,7 +43,8 @@ Sampling read_sampling(const ingot_generate_options& options) {
 StopStrings read_stop_strings(const ingot_generate_options& options) {
   std::vector<std::string> strings;
   for (size_t i = 0; i < options.stop_count; ++i) {
-    const std::string& text = strings.emplace_back(required(required(options.stop, "stop")[i], "stop"));
+    const std::string& text =
+        strings.emplace_back(required(required(options.stop, "stop")[i], "stop"));
     if (text.empty() || find_invalid_utf8(text) != std::string_view::npos) {
       stop(INGOT_INVALID_ARGUMENT, "a stop string must be UTF-8, and not empty");
     }

@@ -60,8 +60,8 @@ MediaReader audio_reader(const Json& settings) {
 
     std::vector<Tensor> blocks;
     for (size_t i = 0; i < count; ++i) {
-      const Tensor& block =
-          blocks.emplace_back(INGOT_FLOAT32, Tensor::Shape{frames, static_cast<int64_t>(log_mel.bands())});
+      const Tensor& block = blocks.emplace_back(
+          INGOT_FLOAT32, Tensor::Shape{frames, static_cast<int64_t>(log_mel.bands())});
       std::copy_n(&features[i * block.element_count()], block.element_count(), block.data<float>());
     }
     return blocks;

@@ -129,7 +129,8 @@ void Prompter::place_blocks(Prompt& prompt) const {
     prompt.blocks[i].start = at - tokens.begin();
     fits = std::count(at, at + rows, row) == rows;
   }
-  if (!fits) stop(INGOT_BAD_INPUT, "the text has '{}', which the model keeps for {}", row_, media_kind_);
+  if (!fits)
+    stop(INGOT_BAD_INPUT, "the text has '{}', which the model keeps for {}", row_, media_kind_);
 }
 
 }  // namespace ingot::tasks

@@ -37,7 +37,8 @@ enum class Rounding : uint8_t { kPillow, kTorch };
 
 Extent with_shorter_side(Extent size, int64_t side);
 // Antialiased: when shrinking, the filter widens to take in every pixel.
-Image resize(const Image& image, Extent size, Interpolation interpolation, Rounding rounding = Rounding::kPillow);
+Image resize(const Image& image, Extent size, Interpolation interpolation,
+             Rounding rounding = Rounding::kPillow);
 // The window of this size whose corner is at (top, left). What lies outside the image is `fill`.
 Image crop(const Image& image, int64_t top, int64_t left, Extent size, uint8_t fill);
 

@@ -1,5 +1,5 @@
-// The standard lets decoders round as they like, and a level here and there changes a model's reply.
-// So stb_image reads the coefficients, and the arithmetic from there on is here.
+// The standard lets decoders round as they like, and a level here and there changes a model's
+// reply. So stb_image reads the coefficients, and the arithmetic from there on is here.
 #include "tasks/vision/jpeg.h"
 
 #include <algorithm>
@@ -127,7 +127,8 @@ Image compose(const stbi__jpeg& jpeg) {
       Color color = {rows[0][x], rows[count == 1 ? 0 : 1][x], rows[count == 1 ? 0 : 2][x]};
       if (has_chroma) color = from_luma_and_chroma(color);
       if (count == 4) {  // inks, stored as what they let through
-        for (uint8_t& level : color) level = ((has_chroma ? 255 - level : level) * rows[3][x] + 127) / 255;
+        for (uint8_t& level : color)
+          level = ((has_chroma ? 255 - level : level) * rows[3][x] + 127) / 255;
       }
       std::ranges::copy(color, image.at(y, x));
     }
@@ -137,7 +138,9 @@ Image compose(const stbi__jpeg& jpeg) {
 
 // Before release 2.28, stb_image writes past its arrays for a Huffman table of over 256 codes.
 void check_huffman_tables(std::string_view file) {
-  const auto byte = [&](size_t at) { return at < file.size() ? static_cast<uint8_t>(file[at]) : 0; };
+  const auto byte = [&](size_t at) {
+    return at < file.size() ? static_cast<uint8_t>(file[at]) : 0;
+  };
   for (size_t at = 0; (at = file.find('\xff', at)) != std::string_view::npos;) {
     const int marker = byte(++at);
     if (marker == 0xd9) return;  // the end of the image
@@ -146,7 +149,8 @@ void check_huffman_tables(std::string_view file) {
     for (size_t table = at + 3; marker == 0xc4 && table < end;) {
       int codes = 0;
       for (int length = 1; length <= 16; ++length) codes += byte(table + length);
-      if (codes > 256) stop(INGOT_BAD_FILE, "the image cannot be decoded: a Huffman table is too long");
+      if (codes > 256)
+        stop(INGOT_BAD_FILE, "the image cannot be decoded: a Huffman table is too long");
       table += 17 + codes;
     }
     at = end;

@@ -83,8 +83,9 @@ std::vector<Pattern::Part> Pattern::cut(std::string_view text) const {
         pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
     if (match == nullptr) throw std::bad_alloc();
     for (size_t from = 0; from < text.size();) {
-      const int found = pcre2_match(code_->compiled.get(), reinterpret_cast<PCRE2_SPTR>(text.data()),
-                                    text.size(), from, PCRE2_NO_UTF_CHECK, match.get(), nullptr);
+      const int found =
+          pcre2_match(code_->compiled.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(),
+                      from, PCRE2_NO_UTF_CHECK, match.get(), nullptr);
       if (found == PCRE2_ERROR_NOMATCH) break;
       if (found < 0) stop(INGOT_BAD_INPUT, "the text cannot be split: {}", describe(found));
       const PCRE2_SIZE* range = pcre2_get_ovector_pointer(match.get());

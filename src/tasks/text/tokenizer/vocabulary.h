@@ -21,7 +21,9 @@ inline Token read_token(const Json& json) {
 
 class Vocabulary {
  public:
-  void add(std::string_view name, Token token) { tokens_.insert_or_assign(std::string(name), token); }
+  void add(std::string_view name, Token token) {
+    tokens_.insert_or_assign(std::string(name), token);
+  }
   void reserve(size_t count) { tokens_.reserve(count); }
 
   std::optional<Token> find(std::string_view name) const {
