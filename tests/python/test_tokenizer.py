@@ -25,7 +25,20 @@ PIECES = [
     *(token.content for token in ADDED),
     *("<s>", "<|im_start|>", "<|endoftext|>", "<start_of_turn>", "[INST]", "<0x41>", "▁"),
     *(" ", "  ", "\n", "\r\n", "\t", "\xa0", "\u180e", "\u3000", "\x85", "\x1c", "\0"),
-    *("'s", "'LL", "'\u017f", "1234", "²", "e\u0301", "İ", "ǅ", "ﬁ", "한", "\u1112\u1161", "👩‍👩‍👧"),
+    *(
+        "'s",
+        "'LL",
+        "'\u017f",
+        "1234",
+        "²",
+        "e\u0301",
+        "İ",
+        "ǅ",
+        "ﬁ",
+        "한",
+        "\u1112\u1161",
+        "👩‍👩‍👧",
+    ),
     *" ".join(language_zoo.CORPUS).split()[::9],
 ]
 TEXTS = st.lists(st.sampled_from(PIECES) | st.text(max_size=4), max_size=12).map("".join)
