@@ -33,7 +33,11 @@ def _compare(name: str, batch: int, shows_profile: bool) -> bool:
     calibration = [tuple(map(_like, inputs))]
     fp16 = ingot.compile(program, require_full_compilation=True)
     int8 = ingot.compile(
-        program, precision="int8", calibration=calibration, calibration_method="minmax", require_full_compilation=True
+        program,
+        precision="int8",
+        calibration=calibration,
+        calibration_method="minmax",
+        require_full_compilation=True,
     )
 
     output = int8(*inputs)

@@ -297,7 +297,9 @@ def test_nvtx_ranges_name_the_call_and_its_steps(tmp_path):
     program = "import ingot, numpy; ingot.load('model.ingot')(numpy.load('x.npy'))"
     profiler = ["ncu", "--nvtx", "--clock-control", "none", "--metrics", "launch__grid_size"]
     command = [*profiler, sys.executable, "-c", program]
-    shown = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False).stdout
+    shown = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True, check=False
+    ).stdout
     if "ERR_NVGPUCTRPERM" in shown:
         pytest.skip("this user may not profile the GPU")
     assert "ingot call" in shown
