@@ -74,7 +74,10 @@ def resnet50() -> Trial:
     def score(model: Callable[..., Tensor]) -> tuple[str, bool]:
         share = sum(int(model(crop).argmax()) == label for crop, label in crops) / len(crops)
         classes = len({label for _, label in crops})
-        return f"FP32's top-1 on {share:.1%} of {len(crops)} crops, {classes} classes", share >= 0.97
+        return (
+            f"FP32's top-1 on {share:.1%} of {len(crops)} crops, {classes} classes",
+            share >= 0.97,
+        )
 
     return Trial(module, calibration[0], calibration, score)
 
@@ -91,7 +94,10 @@ class SentenceEncoder(nn.Module):
 
 def minilm() -> Trial:
     name = "sentence-transformers/all-MiniLM-L6-v2"
-    module, tokenizer = SentenceEncoder(name).eval(), transformers.AutoTokenizer.from_pretrained(name)
+    module, tokenizer = (
+        SentenceEncoder(name).eval(),
+        transformers.AutoTokenizer.from_pretrained(name),
+    )
 
     def batches(sentences: list[str]) -> list[Call]:
         sentences = sorted(sentences, key=len)
@@ -127,7 +133,9 @@ def trained_cnn(images: Tensor, labels: Tensor) -> nn.Module:
     with torch.enable_grad():
         for batch in batches:
             optimizer.zero_grad()
-            torch.autograd.backward(nn.functional.cross_entropy(module(images[batch]), labels[batch]))
+            torch.autograd.backward(
+                nn.functional.cross_entropy(module(images[batch]), labels[batch])
+            )
             optimizer.step()
             schedule.step()
     return module.eval()

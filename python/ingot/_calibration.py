@@ -29,7 +29,7 @@ class _Signature(Method):
         else:
             args = batch if isinstance(batch, (tuple, list)) else (batch,)
             given = dict(zip(self._positions, args, strict=False))
-            if isinstance(batch, Mapping) and len(needed) > 1 or not needed.keys() <= given.keys():
+            if (isinstance(batch, Mapping) and len(needed) > 1) or not needed.keys() <= given.keys():
                 given = dict(zip(needed, args, strict=False))
         if not needed.keys() <= given.keys():
             raise BadInputError(f"expected {', '.join(needed)}, got {show(batch)}")

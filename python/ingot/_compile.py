@@ -84,7 +84,10 @@ def compile(
         "threads": threads,
     }
     requests = _build.requests(module, inputs, kwarg_inputs, dynamic_shapes, profiles)
-    with _prepared(requests, timeout=timeout, calibration=calibration, **options) as (compiler, known):
+    with _prepared(requests, timeout=timeout, calibration=calibration, **options) as (
+        compiler,
+        known,
+    ):
         for name, data in assets.items():
             compiler.add_asset(name, data)
         model = wrap(compiler.build(settings), known)

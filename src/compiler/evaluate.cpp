@@ -137,7 +137,8 @@ Evaluator::~Evaluator() = default;
 bool Evaluator::accepts(size_t method, const std::vector<ConstantPtr>& inputs) {
   Transfers transfers(*parts_->session, parts_->device);
   std::vector<ingot_tensor> outputs(parts_->methods[method].output_count);
-  return parts_->session->output_shapes(method, parts_->send(transfers, method, inputs), outputs).ok();
+  return parts_->session->output_shapes(method, parts_->send(transfers, method, inputs), outputs)
+      .ok();
 }
 
 std::vector<ConstantPtr> Evaluator::run(size_t method, const std::vector<ConstantPtr>& inputs) {

@@ -210,8 +210,8 @@ CompiledEngine build_engine(const Program& optimized, Backend& backend,
   Pipeline pipeline(program, options);
 
   if (pipeline.apply(recognize_key_ranges(backend))) pipeline.simplify();
-  const bool has_decomposed = pipeline.require(decompose_unless_kept(
-      backend, {Op::kAttention, Op::kRangedAttention, Op::kQuantizedMatMul}));
+  const bool has_decomposed = pipeline.require(
+      decompose_unless_kept(backend, {Op::kAttention, Op::kRangedAttention, Op::kQuantizedMatMul}));
   if (pipeline.require(decompose_unless_kept(backend, {Op::kSoftmax, Op::kNorm})) ||
       has_decomposed) {
     pipeline.apply(simplify_views());

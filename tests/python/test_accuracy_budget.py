@@ -80,4 +80,6 @@ def test_a_calibration_file_keeps_what_was_raised(tmp_path):
 
 def test_a_budget_that_pins_rule_out():
     with pytest.raises(ingot.UnsupportedError, match=r"max_error: 0\.08 cannot be met"):
-        compiled(with_outlier(chain(), 3), randn(64, 64), max_error=0.08, precision_pins={"3": "int8"})
+        compiled(
+            with_outlier(chain(), 3), randn(64, 64), max_error=0.08, precision_pins={"3": "int8"}
+        )

@@ -11,7 +11,7 @@ LOWEST = torch.finfo(torch.float32).min
 
 
 def half_error(module, inputs, device, precision="fp16", **options):
-    """Against eager on the CPU, since PyTorch's GPU attention differs from it on the lowest mask."""
+    """Against eager on the CPU: PyTorch's GPU attention differs from it on the lowest mask."""
     options |= {"device": device, "precision": precision, "optimization_level": 0}
     model = ingot.compile(module.eval(), inputs, **options)
     with torch.no_grad():
@@ -82,7 +82,9 @@ def test_a_mask_that_hides_a_whole_sequence(form, fill, is_passed_in, device):
 
 def test_a_mask_with_two_depths(device):
     mask = torch.tensor([[-1e9] * 4 + [-2e9] * 4])
-    assert half_error(Attention("fused", lambda mask: mask), (randn(1, 8, 32), mask), device)[0] < 1e-2
+    assert (
+        half_error(Attention("fused", lambda mask: mask), (randn(1, 8, 32), mask), device)[0] < 1e-2
+    )
 
 
 class Scale(nn.Module):
@@ -115,7 +117,9 @@ def test_a_tiny_branch_leaves_its_stream_in_fp16(device):
         def forward(self, x):
             return x + super().forward(x)
 
-    module = nn.Sequential(nn.Linear(64, 64), Block(nn.Linear(64, 64), Scale(1e-6)), nn.Linear(64, 8))
+    module = nn.Sequential(
+        nn.Linear(64, 64), Block(nn.Linear(64, 64), Scale(1e-6)), nn.Linear(64, 8)
+    )
     found, layers = half_error(module, (randn(4, 64),), device)
     assert found < 3e-3
     assert set(layers.values()) == {"fp16"}

@@ -62,7 +62,10 @@ def resnet():
 
 NETWORKS = {
     "mlp": (mlp, (8, 32)),
-    "odd_sizes": (lambda: nn.Sequential(nn.Linear(19, 37), nn.Tanh(), nn.Linear(37, 3)), (2, 5, 19)),
+    "odd_sizes": (
+        lambda: nn.Sequential(nn.Linear(19, 37), nn.Tanh(), nn.Linear(37, 3)),
+        (2, 5, 19),
+    ),
     "resnet": (resnet, (2, 16, 12, 12)),
     "branches": (Branches, (2, 16, 7, 9)),
     "conv1d": (lambda: nn.Sequential(nn.Conv1d(16, 32, 5, 2, 2), nn.Conv1d(32, 8, 3)), (2, 16, 21)),
@@ -98,7 +101,9 @@ def test_weights_have_a_scale_for_each_channel(device):
 
 
 def test_what_gains_nothing_stays_in_float():
-    module = nn.Sequential(nn.Conv2d(3, 16, 1), nn.Conv2d(16, 16, 3, groups=16), nn.Conv2d(16, 8, 1))
+    module = nn.Sequential(
+        nn.Conv2d(3, 16, 1), nn.Conv2d(16, 16, 3, groups=16), nn.Conv2d(16, 8, 1)
+    )
     x = randn(1, 3, 8, 8)
     assert precisions(int8(module, (x,), [x])) == {"0": "fp32", "1": "fp32", "2": "int8"}
 
@@ -168,7 +173,9 @@ def test_rounding_errors_cancel_over_a_window():
     levels[0], levels[1] = 0, 255
     x = levels.expand(64, 16, 7, 7)
     steps = layer.weight.abs().amax((1, 2, 3), keepdim=True) / 127
-    plain = nn.functional.conv2d(x - x.mean(), (layer.weight / steps).round() * steps - layer.weight)
+    plain = nn.functional.conv2d(
+        x - x.mean(), (layer.weight / steps).round() * steps - layer.weight
+    )
     assert (int8(layer, (x,), [x], int8_run=0)(x) - layer(x)).norm() < 0.7 * plain.norm()
 
 
@@ -204,7 +211,9 @@ def test_calibration_takes_every_usual_form(tmp_path):
 def test_a_calibration_file_gives_the_same_model_again(tmp_path, device):
     module, x, file = resnet().eval(), randn(2, 16, 12, 12), tmp_path / "calibration.json"
     first = int8(module, (x,), [x], device, calibration_file=file)
-    assert torch.equal(run(int8(module, (x,), None, device, calibration_file=file), x), run(first, x))
+    assert torch.equal(
+        run(int8(module, (x,), None, device, calibration_file=file), x), run(first, x)
+    )
     larger = randn(3, 16, 20, 20)
     again = int8(module, (larger,), None, device, calibration_file=file)
     assert error(run(again, larger), module(larger)) < 0.2

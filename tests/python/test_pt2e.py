@@ -47,7 +47,10 @@ GRIDS += [(0.02, zero, torch.int8) for zero in (0, -128, 9)]
 def test_the_operators_are_exact(grid, device):
     x = torch.cat([randn(500) * 3, torch.arange(-20, 20) * 0.01])
     limits = (*LIMITS[grid[2]], grid[2])
-    both = lambda x: (ops.quantize_per_tensor(x, *grid[:2], *limits), round_trip(x, *grid))
+
+    def both(x):
+        return ops.quantize_per_tensor(x, *grid[:2], *limits), round_trip(x, *grid)
+
     check(both, [(x,)], device, tolerance=1e-6)
 
 
@@ -66,7 +69,9 @@ def test_a_network_with_a_pool_and_a_view(device):
     module = nn.Sequential(
         Quantized(padded_conv, (32, 16, 3, 3), (0.03, 128, torch.uint8)),
         nn.ReLU(),
-        Quantized(lambda x, *weights: padded_conv(F.max_pool2d(x, 2), *weights), (16, 32, 3, 3), grid),
+        Quantized(
+            lambda x, *weights: padded_conv(F.max_pool2d(x, 2), *weights), (16, 32, 3, 3), grid
+        ),
         nn.ReLU(),
         Quantized(lambda x, *weights: F.linear(x.flatten(1), *weights), (10, 256), grid),
     ).to(device)

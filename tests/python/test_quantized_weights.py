@@ -30,7 +30,9 @@ def test_rounding_is_no_worse_than_plain_and_the_file_shrinks(bits, group, devic
     stored, model = stored_weight(layer, device, weights=f"int{bits}", weight_group_size=group)
     plain = (plainly_rounded(weight, bits, group) - weight).norm()
     assert plain / 2 < (stored - weight).norm() < plain * (1.05 if bits == 8 else 0.97)
-    assert model.report["engines"][0]["methods"][0]["weight_bytes"] < weight.numel() * (bits + 2.5) / 8
+    assert (
+        model.report["engines"][0]["methods"][0]["weight_bytes"] < weight.numel() * (bits + 2.5) / 8
+    )
 
 
 @pytest.mark.parametrize(("weights", "limit"), [("int8", 2e-2), ("int4", 0.2)])
@@ -54,7 +56,9 @@ def test_weights_of_any_size(size):
 
 
 def test_what_cannot_be_rounded_is_left_alone():
-    module = nn.Sequential(nn.Linear(40, 64), nn.Linear(64, 64), nn.Linear(64, 64), nn.Linear(64, 4))
+    module = nn.Sequential(
+        nn.Linear(40, 64), nn.Linear(64, 64), nn.Linear(64, 64), nn.Linear(64, 4)
+    )
     module[2].weight[0, 0] = torch.inf
     found = precisions(ingot.compile(module, (randn(2, 40),), weights="int4"), "weights")
     assert found == {"0": "fp32", "1": "int4", "2": "fp32", "3": "fp32"}

@@ -99,7 +99,8 @@ constexpr Option device(const char* help) {
 }
 
 // Each in the order of its enumeration.
-constexpr std::string_view kPrecisionNames[] = {"as_written", "fp32", "tf32", "fp16", "bf16", "int8"};
+constexpr std::string_view kPrecisionNames[] = {"as_written", "fp32", "tf32",
+                                                "fp16",       "bf16", "int8"};
 constexpr std::string_view kWeightNames[] = {"as_computed", "int8", "int4"};
 constexpr std::string_view kClippingNames[] = {"minmax", "percentile", "entropy"};
 
@@ -143,7 +144,7 @@ template <auto kField, int kLeast, int kMost>
 constexpr Option real(const char* name, OptionScope scope, const char* help) {
   const auto parse = [](const char* name, const std::string& text, CompileOptions& options) {
     double value = 0;
-    if (!read_number(text, value) || !(value >= kLeast && value <= kMost)) {
+    if (!read_number(text, value) || std::isnan(value) || value < kLeast || value > kMost) {
       reject(name, fmt::format("a number from {} to {}", kLeast, kMost), text);
     }
     edit(options, kField) = value;
@@ -210,8 +211,8 @@ constexpr Option kOptions[] = {
                                       "int8 or int4: how to store the weights of matrix products"),
     one_of<&O::weight_group_size, 32, 64, 128, 256>("weight_group_size", kEngines,
                                                     "How many int4 weights share a scale"),
-    choice<&Q::clipping, kClippingNames>(
-        "calibration_method", kBuild, "How int8 chooses ranges: minmax, percentile or entropy"),
+    choice<&Q::clipping, kClippingNames>("calibration_method", kBuild,
+                                         "How int8 chooses ranges: minmax, percentile or entropy"),
     real<&Q::percentile, 50, 100>("calibration_percentile", kBuild,
                                   "The percentage of values that the percentile method covers"),
     text<&Q::file>("calibration_file", kProcess,

@@ -109,7 +109,8 @@ Value scaled_by(Rewriter& b, Value x, Value factor, bool divides) {
   if (axis == factor.rank()) return {};
   if (const auto number = literal_value(factor)) {
     const double size = std::abs(*number);
-    if (!(size >= 1 / kMaxScalarFactor && size <= kMaxScalarFactor)) return {};
+    const bool is_modest = size >= 1 / kMaxScalarFactor && size <= kMaxScalarFactor;
+    if (!is_modest) return {};
   }
   Value scale = precise(b, b.reshape(compact(b, factor), {axis < 0 ? 1 : factor.size(axis)}));
   if (divides) scale = b.apply(kDiv, {b.scalar(1, scale.dtype()), scale});

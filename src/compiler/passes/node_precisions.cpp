@@ -34,8 +34,9 @@ bool names(const PrecisionPin& pin, const Node& node) {
 
 bool names_any(const PrecisionPin& pin, const Graph& graph) {
   return std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const NodePtr& node) {
-    return names(pin, *node) || std::any_of(node->bodies.begin(), node->bodies.end(),
-                                            [&](const auto& body) { return names_any(pin, *body); });
+    return names(pin, *node) ||
+           std::any_of(node->bodies.begin(), node->bodies.end(),
+                       [&](const auto& body) { return names_any(pin, *body); });
   });
 }
 
@@ -97,7 +98,8 @@ bool NodePrecisions::has_int8() const {
   const std::vector<PrecisionPin>& pins = options_->precision_pins;
   const auto is_int8 = [](const PrecisionPin& pin) { return pin.precision == Precision::kInt8; };
   return options_->weights == WeightFormat::kAsComputed &&
-         (options_->precision == Precision::kInt8 || std::any_of(pins.begin(), pins.end(), is_int8));
+         (options_->precision == Precision::kInt8 ||
+          std::any_of(pins.begin(), pins.end(), is_int8));
 }
 
 bool NodePrecisions::has_float_type(DType dtype) const {

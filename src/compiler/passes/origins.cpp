@@ -6,8 +6,7 @@ OriginPtr joined(const OriginPtr& main, const OriginPtr& other, bool other_comes
   constexpr size_t kLongestList = 400;
   if (main == nullptr || other == nullptr) return main != nullptr ? main : other;
   // A parent's path is part of its child's, and would add nothing.
-  if (main->module.find(other->module) != std::string::npos ||
-      main->module.size() > kLongestList) {
+  if (main->module.find(other->module) != std::string::npos || main->module.size() > kLongestList) {
     return main;
   }
   Origin origin = *main;

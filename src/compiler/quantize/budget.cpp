@@ -47,8 +47,8 @@ Error error_of(const Constant& ours, const Constant& reference) {
   return error.largest == 0 ? error : Error{error.largest / peak, error.squared / energy};
 }
 
-// Ingot's kernels hand a product to its epilogue unrounded, but a GPU's libraries store it first. So
-// that a budget holds whichever is chosen, a further reader makes the CPU store it too.
+// Ingot's kernels hand a product to its epilogue unrounded, but a GPU's libraries store it first.
+// So that a budget holds whichever is chosen, a further reader makes the CPU store it too.
 Program with_halves_stored(Program program) {
   for (Method& method : program.methods) {
     for (Graph& graph : method.variants) {
@@ -56,7 +56,8 @@ Program with_halves_stored(Program program) {
       for (const NodePtr& node : std::vector(graph.nodes)) {
         if (node->op != Op::kMatMul && node->op != Op::kConv) continue;
         if (!is_half(node->results[0].dtype)) continue;
-        const Value sum = b.reduce(node->result(), Reduction::kSum, identity_order(node->result().rank()));
+        const Value sum =
+            b.reduce(node->result(), Reduction::kSum, identity_order(node->result().rank()));
         graph.outputs.push_back({fmt::format("stored {}", graph.outputs.size()), sum});
       }
     }
@@ -68,10 +69,9 @@ class Judge {
  public:
   Judge(const Program& reference, std::span<const Sample> samples, const CompileOptions& options)
       : samples_(samples), options_(&options) {
-    run_samples(reference, samples, options, "measuring accuracy",
-                [&](size_t, std::vector<ConstantPtr> outputs) {
-                  expected_.push_back(std::move(outputs));
-                });
+    run_samples(
+        reference, samples, options, "measuring accuracy",
+        [&](size_t, std::vector<ConstantPtr> outputs) { expected_.push_back(std::move(outputs)); });
   }
 
   Error error(Program program) const {
@@ -107,6 +107,7 @@ std::vector<Sample> ranking_samples(const Program& program, std::span<const Samp
   });
   if (has_state || samples.size() <= kRankingSamples) return {samples.begin(), samples.end()};
   std::vector<Sample> chosen;
+  chosen.reserve(kRankingSamples);
   for (size_t i = 0; i < kRankingSamples; ++i) {
     chosen.push_back(samples[(worst + i * samples.size() / kRankingSamples) % samples.size()]);
   }

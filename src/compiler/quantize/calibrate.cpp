@@ -100,7 +100,8 @@ std::vector<float> column_peaks(const Site& site, const std::vector<Site>& sites
   std::vector<float> peaks(layer.inputs[1].size(-1).value());
   std::vector<float> row(peaks.size());
   for (const Site& reader : sites) {
-    if (reader.value != site.value || !reader.is_input() || reader.layer.node->op != layer.op) continue;
+    if (reader.value != site.value || !reader.is_input() || reader.layer.node->op != layer.op)
+      continue;
     const ConstantPtr weight = compute(reader.layer.node->inputs[1], options);
     for (int64_t n = 0; n < weight->element_count() / std::ssize(row); ++n) {
       read_row(*weight, n, row);

@@ -53,7 +53,9 @@ CodedValues::CodedValues(const Graph& graph, const std::vector<CalibratedSite>& 
 void CodedValues::add_site(const CalibratedSite& site) {
   const Node& layer = *site.site->layer.node;
   const Value value = site.site->value;
-  Group& group = groups_.try_emplace(value, Group{*site.range, channel_axis(layer), layer.op == Op::kConv}).first->second;
+  Group& group =
+      groups_.try_emplace(value, Group{*site.range, channel_axis(layer), layer.op == Op::kConv})
+          .first->second;
   if (group.channel_axis != channel_axis(layer)) merge_channels(group.range);
   if (site.site->is_input()) {
     layers_.insert(&layer);
@@ -64,8 +66,8 @@ void CodedValues::add_site(const CalibratedSite& site) {
   if (!group.is_image && group.range.low.size() > 1) smoothed_.insert(value);
 }
 
-bool CodedValues::has_only_coded_readers(Value value,
-                                         const std::function<bool(const Node&)>& may_read_codes) const {
+bool CodedValues::has_only_coded_readers(
+    Value value, const std::function<bool(const Node&)>& may_read_codes) const {
   const std::vector<Use>& uses = uses_.of(value);
   if (uses.empty() || uses_.is_root(value) || smoothed_.contains(value)) return false;
   return std::all_of(uses.begin(), uses.end(), [&](const Use& use) {
@@ -78,7 +80,8 @@ bool CodedValues::has_only_coded_readers(Value value,
 }
 
 Value CodedValues::leader(Value value) const {
-  for (auto next = joined_to_.find(value); next != joined_to_.end(); next = joined_to_.find(value)) {
+  for (auto next = joined_to_.find(value); next != joined_to_.end();
+       next = joined_to_.find(value)) {
     value = next->second;
   }
   return value;

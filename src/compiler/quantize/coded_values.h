@@ -23,8 +23,8 @@ struct CalibratedSite {
 
 class CodedValues {
  public:
-  // `may_read_codes` says whether an addition may take its operand from codes. With `shuns_padding`,
-  // a zero point is given up where a step would have to pad with it.
+  // `may_read_codes` says whether an addition may take its operand from codes. With
+  // `shuns_padding`, a zero point is given up where a step would have to pad with it.
   CodedValues(const Graph& graph, const std::vector<CalibratedSite>& sites,
               const std::function<bool(const Node&)>& may_read_codes, bool shuns_padding);
 
@@ -44,7 +44,8 @@ class CodedValues {
   };
 
   void add_site(const CalibratedSite& site);
-  bool has_only_coded_readers(Value value, const std::function<bool(const Node&)>& may_read_codes) const;
+  bool has_only_coded_readers(Value value,
+                              const std::function<bool(const Node&)>& may_read_codes) const;
   Value leader(Value value) const;
   void join(Value value, Value other);
   Coding coding_with_exact_zero(const Group& group) const;

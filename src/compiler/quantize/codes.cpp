@@ -95,7 +95,8 @@ Value integer_layer(Builder& b, const Node& layer, Value codes, double zero, Val
     attributes.set(attr::kPadBefore, Ints(codes.rank() - 2, 0));
   }
   const Shape& shape = layer.results[0].shape;
-  const Value sums = b.add(layer.op, {codes, weight}, {DType::kInt32, shape}, std::move(attributes));
+  const Value sums =
+      b.add(layer.op, {codes, weight}, {DType::kInt32, shape}, std::move(attributes));
   const Value scaled = b.apply(
       kMul, {b.cast(sums, DType::kFloat32), spread_along(b, scales, channel_axis(layer), shape)});
   if (!shifts) return scaled;

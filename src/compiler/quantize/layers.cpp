@@ -37,7 +37,8 @@ class Namer {
     std::string name = modules_of(node).front();
     if (name.empty()) name = "(model)";
     // A count of the module's layers would change with what has been merged or recognised.
-    if (node.origin != nullptr && (!weight || !modules_.insert(name).second)) name += "#" + node.origin->node;
+    if (node.origin != nullptr && (!weight || !modules_.insert(name).second))
+      name += "#" + node.origin->node;
     if (const int count = ++counts_[name]; count > 1) name += fmt::format("#{}", count);
     const bool is_taken = owners_.try_emplace(name, weight).first->second != weight;
     return is_taken ? fmt::format("{}/{}", method, name) : name;

@@ -88,7 +88,8 @@ void PrecisionPlan::measure(const Program& program, const Lowering& lower,
 
   std::set<std::string> unreached;
   for (const Site& site : sites_) {
-    if (const auto found = calibration_.ranges.find(site.name); found != calibration_.ranges.end()) {
+    if (const auto found = calibration_.ranges.find(site.name);
+        found != calibration_.ranges.end()) {
       check_channels(site, found->second);
     } else if (site.is_input() && precisions_.is_int8(*site.layer.node)) {
       unreached.insert(site.name);

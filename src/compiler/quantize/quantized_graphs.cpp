@@ -76,6 +76,11 @@ std::optional<RowsOfCodes> as_weight(Builder& b, Value value, int row_axis = 0) 
   return RowsOfCodes{operand(value), as_vector(b, found->step, row_axis)};
 }
 
+bool is_code(double number, DType dtype) {
+  const double least = dtype == DType::kInt8 ? INT8_MIN : 0;
+  return number == std::trunc(number) && number >= least && number <= least + UINT8_MAX;
+}
+
 struct Int8Rows {
   ConstantPtr codes;
   ConstantPtr sums;  // float32
@@ -91,17 +96,12 @@ std::optional<Int8Rows> as_int8(const Constant& whole) {
   for (int64_t n = 0; n < rows; ++n) {
     read_row(whole, n, row);
     for (const float x : row) {
-      if (!(x >= INT8_MIN && x <= INT8_MAX) || x != std::trunc(x)) return std::nullopt;
+      if (!is_code(x, DType::kInt8)) return std::nullopt;
       *next++ = static_cast<int8_t>(x);
       sums[n] += x;
     }
   }
   return Int8Rows{codes, copy_constant(DType::kFloat32, {rows}, sums.data())};
-}
-
-bool is_code(double number, DType dtype) {
-  const double least = dtype == DType::kInt8 ? INT8_MIN : 0;
-  return number == std::trunc(number) && number >= least && number <= least + UINT8_MAX;
 }
 
 // Methods that share a weight share its codes.

@@ -24,7 +24,8 @@ bool is_batched(const Graph& graph, size_t input) {
 // The batch size to regroup a sample to, or zero to leave it: it fits, or regrouping cannot help.
 int64_t wanted_batch(const Sample& sample, const Method& method) {
   const Graph& graph = method.variants.front();
-  if (sample.inputs.size() != graph.inputs.size() || graph.inputs.empty() || !is_batched(graph, 0)) {
+  if (sample.inputs.size() != graph.inputs.size() || graph.inputs.empty() ||
+      !is_batched(graph, 0)) {
     return 0;
   }
   for (size_t i = 0; i < graph.inputs.size(); ++i) {

@@ -11,7 +11,8 @@ namespace {
 constexpr double kRowHeadroom = 20;
 constexpr double kPixelHeadroom = 100;
 constexpr double kSmallestSize = 1e-30;
-// A step for each channel must divide the power of the rounding noise by this, to be worth its risk.
+// A step for each channel must divide the power of the rounding noise by this, to be worth its
+// risk.
 constexpr double kLeastGain = 2;
 
 // What the samples left small need not stay so, so nothing counts as less than the median.
@@ -39,8 +40,8 @@ std::vector<double> balanced_widths(const std::vector<double>& spans,
 
 }  // namespace
 
-ActivationRange smooth(const ActivationRange& seen, double rows, std::span<const float> column_peaks,
-                       double strength) {
+ActivationRange smooth(const ActivationRange& seen, double rows,
+                       std::span<const float> column_peaks, double strength) {
   const size_t channels = seen.low.size();
   const double least = std::min(*std::min_element(seen.low.begin(), seen.low.end()), 0.0F);
   const double most = std::max(*std::max_element(seen.high.begin(), seen.high.end()), 0.0F);

@@ -9,13 +9,13 @@
 
 namespace ingot {
 
-// `seen` has each channel's extremes over so many `rows`, and `column_peaks` the largest weight that reads it.
-// `strength` is from 0 to 1.
-ActivationRange smooth(const ActivationRange& seen, double rows, std::span<const float> column_peaks,
-                       double strength);
+// `seen` has each channel's extremes over so many `rows`, and `column_peaks` the largest weight
+// that reads it. `strength` is from 0 to 1.
+ActivationRange smooth(const ActivationRange& seen, double rows,
+                       std::span<const float> column_peaks, double strength);
 
-// For a convolution, whose padding needs one zero point: each channel gets a fraction of the `whole`
-// tensor's range, unless that gains little. `seen` is over so many `pixels`.
+// For a convolution, whose padding needs one zero point: each channel gets a fraction of the
+// `whole` tensor's range, unless that gains little. `seen` is over so many `pixels`.
 ActivationRange smooth_image(const ActivationRange& whole, const ActivationRange& seen,
                              double pixels, std::span<const float> column_peaks, double strength);
 

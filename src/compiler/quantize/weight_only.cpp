@@ -92,9 +92,9 @@ void collect_products(const Graph& graph, std::vector<const Node*>& products) {
 
 void WeightQuantizer::apply(Program& program, const NodePrecisions& precisions) {
   round_products(program, precisions);
-  const std::vector<Rewrite> rewrites = {
-      {"quantize weights",
-       [&](Rewriter& b, const Node& node) { return replace(b, node, precisions); }}};
+  const std::vector<Rewrite> rewrites = {{"quantize weights", [&](Rewriter& b, const Node& node) {
+                                            return replace(b, node, precisions);
+                                          }}};
   for (Method& method : program.methods) {
     for (Graph& graph : method.variants) graph = rewrite(graph, rewrites);
   }
