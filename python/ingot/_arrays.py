@@ -119,6 +119,17 @@ def borrow(array: Any, into: _native.Tensor, writable: bool) -> Any:
     return array
 
 
+def borrow_on_host(array: Any, into: _native.Tensor) -> Any:
+    """Gives what must be kept for as long as `into` is used."""
+    if is_torch(array):
+        from ingot._torch import tensors
+
+        array = tensors.to_stored(array.detach().cpu())
+        tensors.describe(array, into)
+        return array
+    return borrow(array, into, writable=False)
+
+
 def _numpy_dtype(name: str) -> Any:
     import numpy as np
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ingot import _arrays, _native
 from ingot._compiler import Compiler, Progress
+from ingot._shapes import is_array
 from ingot._signature import Method
 from ingot._structure import show
 from ingot.errors import BadInputError, InvalidArgumentError
@@ -29,7 +30,7 @@ class _Signature(Method):
         else:
             args = batch if isinstance(batch, (tuple, list)) else (batch,)
             given = dict(zip(self._positions, args, strict=False))
-            if (isinstance(batch, Mapping) and len(needed) > 1) or not needed.keys() <= given.keys():
+            if not needed.keys() <= given.keys():
                 given = dict(zip(needed, args, strict=False))
         if not needed.keys() <= given.keys():
             raise BadInputError(f"expected {', '.join(needed)}, got {show(batch)}")
@@ -71,7 +72,7 @@ def _by_method(calibration: Any, methods: list[str]) -> dict[str, Iterable[Any]]
 
 
 def _batches(calibration: Any) -> Iterable[Any]:
-    if _is_array(calibration) or isinstance(calibration, Mapping):
+    if is_array(calibration) or isinstance(calibration, Mapping):
         return [calibration]
     if isinstance(calibration, (str, bytes)) or not (
         isinstance(calibration, Iterable) or hasattr(calibration, "__getitem__")
@@ -83,16 +84,11 @@ def _batches(calibration: Any) -> Iterable[Any]:
     return calibration  # type: ignore[no-any-return]
 
 
-def _is_array(value: Any) -> bool:
-    return _arrays.is_numpy(value) or hasattr(value, "__dlpack__")
-
-
 def _add(compiler: Compiler, method: str, leaves: list[Any]) -> None:
     tensors = (_native.Tensor * len(leaves))()
     held = []
     for leaf, tensor in zip(leaves, tensors, strict=True):
-        if not _is_array(leaf):
+        if not is_array(leaf):
             raise BadInputError(f"expected a tensor, got {show(leaf)}")
-        on_host = leaf.detach().cpu().resolve_neg() if _arrays.is_torch(leaf) else leaf
-        held.append(_arrays.borrow(on_host, tensor, False))
+        held.append(_arrays.borrow_on_host(leaf, tensor))
     compiler.add_calibration(method, tensors)

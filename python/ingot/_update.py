@@ -30,17 +30,6 @@ class _TestCase(ctypes.Structure):
     )
 
 
-def _on_host(array: Any, into: _native.Tensor) -> Any:
-    """Gives what must be kept for as long as `into` is used."""
-    if _arrays.is_torch(array):
-        from ingot._torch import tensors
-
-        array = tensors.to_stored(array.detach().cpu())
-        tensors.describe(array, into)
-        return array
-    return _arrays.borrow(array, into, writable=False)
-
-
 def _weights_of(source: Any) -> Mapping[str, Any]:
     if isinstance(source, Mapping):
         return source
@@ -59,7 +48,7 @@ def refit(
         if not is_array(value):
             continue
         try:
-            held.append(_on_host(value, weights.setdefault(name, _native.Tensor())))
+            held.append(_arrays.borrow_on_host(value, weights.setdefault(name, _native.Tensor())))
         except (BadInputError, NotImplementedError, RuntimeError) as error:
             raise InvalidArgumentError(f"weight {name!r}: {error}") from None
     progress = Progress(options.pop("timeout", None))
@@ -97,7 +86,9 @@ def _stored(leaves: list[Any], forms: dict[int, str], names: list[str]) -> list[
 def _in_dtype(array: Any, dtype: str) -> Any:
     """An FP32 reference serves a model that was given half-precision outputs."""
     if not _arrays.is_torch(array):
-        is_rounded = _arrays.is_numpy(array) and array.dtype.kind == "f" and dtype.startswith("float")
+        is_rounded = (
+            _arrays.is_numpy(array) and array.dtype.kind == "f" and dtype.startswith("float")
+        )
         return array.astype(dtype) if is_rounded else array
     is_rounded = array.is_floating_point() and "float" in dtype
     return array.detach().to(getattr(sys.modules["torch"], dtype) if is_rounded else array.dtype)
@@ -131,7 +122,7 @@ def add_tests(
 
     def described(arrays: list[Any]) -> tuple[Any, int]:
         tensors = (_native.Tensor * len(arrays))()
-        held.extend([tensors, *map(_on_host, arrays, tensors)])
+        held.extend([tensors, *map(_arrays.borrow_on_host, arrays, tensors)])
         return tensors, len(tensors)
 
     cases = []

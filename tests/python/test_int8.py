@@ -124,7 +124,7 @@ def test_the_methods_clip_a_heavy_tail_each_in_their_way(tmp_path):
     highs = {}
     for method in ("minmax", "percentile", "entropy"):
         options = {"calibration_method": method, "calibration_file": tmp_path / method}
-        int8(mlp(), (x,), [x], smoothing=0, **options)
+        int8(mlp(), (x,), [x], smoothing=0, calibration_percentile=99.99, **options)
         (highs[method],) = ranges(tmp_path / method)["0"]["high"]
     assert highs["minmax"] == 60
     assert highs["percentile"] == pytest.approx(float(x.quantile(0.9999)), abs=0.1)

@@ -43,7 +43,7 @@ enum class Clipping : uint8_t { kMinMax, kPercentile, kEntropy };
 
 struct Quantization {
   Clipping clipping = Clipping::kMinMax;
-  double percentile = 99.99;
+  double percentile = 99.999;
   double smoothing = 0.8;  // the share of an outlier's size that moves into the weights
   double max_error = 0;    // none
   int weight_run = 16;     // on a CPU: see round_by_rows
