@@ -30,7 +30,7 @@ CHECKED_STEPS = 8
 
 
 def random_llama(name: str, dtype: Any, device: str) -> Any:
-    """The same weights on every call. Every format holds them exactly, so checks can be tight."""
+    """The same weights on every call. They have 16 levels, so even INT4 can be checked closely."""
     import torch
     import transformers
 

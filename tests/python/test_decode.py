@@ -9,6 +9,7 @@ from torch import nn
 
 CONTEXT, HEADS, GROUPS, DEPTH = 300, 4, 2, 16
 WIDTH = HEADS * DEPTH
+SHOW_GRAPHS = {"dump_ir_after": "decompose", "cache": False}
 
 MASKS = {
     "up to the position": lambda keys, at: keys <= at,
@@ -54,12 +55,12 @@ def call(rows, start, device, dtype=torch.float32):
     return x, torch.arange(start, start + rows, device=device)
 
 
-def worst_error(mask, device, dtype=torch.float32):
+def worst_error(mask, device, dtype=torch.float32, **options):
     """Over two chunks and then single steps."""
     layer = Layer(mask).to(device, dtype).eval()
     reference = copy.deepcopy(layer).float()
     methods = {"chunk": (layer, call(130, 0, device, dtype)), "step": (layer, call(1, 0, device, dtype))}
-    session = ingot.compile(methods, optimization_level=0).session()
+    session = ingot.compile(methods, optimization_level=0, **options).session()
     errors = []
     for rows, start in [(130, 0), (130, 130), (1, 260), (1, 261), (1, 7)]:
         x, positions = call(rows, start, device, dtype)
@@ -70,28 +71,37 @@ def worst_error(mask, device, dtype=torch.float32):
     return torch.stack(errors).max()
 
 
-def graph_of(layer, rows, target, capfd, after):
-    ingot.compile(layer, call(rows, 0, "cpu"), targets=[target], dump_ir_after=after, cache=False)
-    return capfd.readouterr().err
-
-
 @pytest.mark.parametrize("mask", MASKS)
 def test_a_mask_of_ranges_is_recognised(mask, device, capfd):
-    assert "ranged_attention" in graph_of(Layer(MASKS[mask]), 3, "cpu", capfd, "decompose")
-    assert worst_error(MASKS[mask], device) < 1e-5
+    assert worst_error(MASKS[mask], device, **SHOW_GRAPHS) < 1e-5
+    assert capfd.readouterr().err.count("= ranged_attention") == 2
 
 
 def test_another_mask_is_left_alone(device, capfd):
     def every_other(keys, at):
         return (keys <= at) & (keys % 2 == 0)
 
-    assert "ranged_attention" not in graph_of(Layer(every_other), 3, "cpu", capfd, "decompose")
-    assert worst_error(every_other, device) < 1e-5
+    assert worst_error(every_other, device, **SHOW_GRAPHS) < 1e-5
+    assert capfd.readouterr().err.count("= attention") == 2
 
 
 @pytest.mark.parametrize(("dtype", "bound"), [(torch.float16, 2e-3), (torch.bfloat16, 2e-2)])
 def test_half_types(dtype, bound, device):
     assert worst_error(MASKS["bounds"], device, dtype) < bound
+
+
+@pytest.mark.parametrize("rows", [1, 20])
+@pytest.mark.parametrize(("weights", "bound"), [("int8", 2e-3), ("int4", 1e-2)])
+def test_an_outlier_spoils_no_other_block_of_a_quantised_product(weights, bound, rows, device):
+    """The weights suit both formats, and the outlier's own block multiplies zeros."""
+    linear = nn.Linear(512, 40, bias=False).requires_grad_(False)
+    linear.weight.random_(16).div_(256)
+    linear.weight[:, ::32], linear.weight[:, 1::32], linear.weight[:, :128] = 0, 15 / 256, 0
+    x = torch.randn(rows, 512, device=device)
+    x[:, 5] = 1e6
+    expected = linear.to(device)(x)
+    model = ingot.compile(linear, (x,), weights=weights, optimization_level=0)
+    assert (model(x) - expected).abs().max() < bound * expected.abs().max()
 
 
 def test_the_cache_is_not_copied(device):
