@@ -38,7 +38,9 @@ class Layer(nn.Module):
             return heads * angles.cos().to(x.dtype) + turned * angles.sin().to(x.dtype)
 
         h = self.norms[0](x)
-        q, k, v = (f(h).unflatten(-1, (-1, DEPTH)).transpose(1, 2) for f in (self.q, self.k, self.v))
+        q, k, v = (
+            f(h).unflatten(-1, (-1, DEPTH)).transpose(1, 2) for f in (self.q, self.k, self.v)
+        )
         self.keys.index_copy_(2, positions, rotated(k))
         self.values.index_copy_(2, positions, v)
         mask = self.mask(torch.arange(CONTEXT, device=x.device), positions[:, None])
@@ -59,7 +61,10 @@ def worst_error(mask, device, dtype=torch.float32, **options):
     """Over two chunks and then single steps."""
     layer = Layer(mask).to(device, dtype).eval()
     reference = copy.deepcopy(layer).float()
-    methods = {"chunk": (layer, call(130, 0, device, dtype)), "step": (layer, call(1, 0, device, dtype))}
+    methods = {
+        "chunk": (layer, call(130, 0, device, dtype)),
+        "step": (layer, call(1, 0, device, dtype)),
+    }
     session = ingot.compile(methods, optimization_level=0, **options).session()
     errors = []
     for rows, start in [(130, 0), (130, 130), (1, 260), (1, 261), (1, 7)]:

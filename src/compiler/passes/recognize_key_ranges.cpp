@@ -94,8 +94,8 @@ bool is_cache(Value keys) {
 
 // A cast would copy the whole cache on every step.
 Value before_cast(Value cache) {
-  const bool is_needless = is_float_cast(cache) && compute_type(operand(cache).dtype()) ==
-                                                       compute_type(cache.dtype());
+  const bool is_needless =
+      is_float_cast(cache) && compute_type(operand(cache).dtype()) == compute_type(cache.dtype());
   return is_needless ? operand(cache) : cache;
 }
 

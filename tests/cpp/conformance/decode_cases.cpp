@@ -76,7 +76,8 @@ void draw_cached(Sketch& s, const CacheCase& c) {
   const auto updated = [&](Value entry) {
     const Value cache = s.move_axis(random_cache(s, c), 2, 0);
     entry = s.move_axis(s.cast(entry, c.cache_dtype), 2, 0);
-    const Value result = s.move_axis(s.scatter(cache, entry, {position}, Reduction::kNone, true), 0, 2);
+    const Value result =
+        s.move_axis(s.scatter(cache, entry, {position}, Reduction::kNone, true), 0, 2);
     s.output(result);
     return result;
   };
@@ -99,11 +100,14 @@ void add_layers(Cases& cases) {
   residual("int4", {.rows = 2, .depth = 1440, .columns = 1202, .bits = 4, .groups = 15});
   residual("int4_odd_groups", {.depth = 42, .columns = 9, .bits = 4, .groups = 6});
   cases.add("decode_layer_int4_dynamic", [](Sketch& s) {
-    draw_residual(s, {.rows = s.dynamic(0, 70), .depth = 256, .columns = 72, .bits = 4, .groups = 8});
+    draw_residual(s,
+                  {.rows = s.dynamic(0, 70), .depth = 256, .columns = 72, .bits = 4, .groups = 8});
   });
-  gated("rms", {.dtype = kBFloat16, .depth = 576, .columns = 1537}, false).also_on_older_gpus = true;
+  gated("rms", {.dtype = kBFloat16, .depth = 576, .columns = 1537}, false).also_on_older_gpus =
+      true;
   gated("centered", {.dtype = kFloat32, .rows = 4, .depth = 1100, .columns = 90}, true);
-  gated("int4", {.depth = 2112, .columns = 700, .bits = 4, .groups = 66}, false).also_on_older_gpus = true;
+  gated("int4", {.depth = 2112, .columns = 700, .bits = 4, .groups = 66}, false)
+      .also_on_older_gpus = true;
 }
 
 void add_caches(Cases& cases) {
@@ -115,8 +119,9 @@ void add_caches(Cases& cases) {
   };
   ranged("one_query", {.dtype = kFloat16, .batches = 9, .heads = 3, .groups = 1, .depth = 80});
   ranged("narrow_cache", {.dtype = kFloat32, .cache_dtype = kFloat16, .queries = 37, .keys = 150});
-  cases.add("decode_ranged_chunk",
-            [](Sketch& s) { draw_ranged(s, {.batches = 2, .queries = s.dynamic(1, 100, 512), .keys = 300}); });
+  cases.add("decode_ranged_chunk", [](Sketch& s) {
+    draw_ranged(s, {.batches = 2, .queries = s.dynamic(1, 100, 512), .keys = 300});
+  });
   cached("grouped", {.keys = 2500}).also_on_older_gpus = true;
   cached("wide", {.dtype = kFloat16, .batches = 2, .heads = 4, .groups = 1, .depth = 256});
   cached("float32", {.dtype = kFloat32, .heads = 3, .groups = 3, .keys = 40, .depth = 16});

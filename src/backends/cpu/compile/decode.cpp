@@ -27,9 +27,9 @@ bool has_packable_codes(const Node& product) {
 
 bool has_half_weights(const Step& product) {
   const TensorRef& weights = product.inputs[1];
-  return weights.is_constant() && weights.rank() == 2 &&
-         is_static(weights.shape) && element_count(weights.shape) != 0 &&
-         is_multiple_of(weights.size(1), kRunLength) && fast::as_matrix(product.inputs[0]);
+  return weights.is_constant() && weights.rank() == 2 && is_static(weights.shape) &&
+         element_count(weights.shape) != 0 && is_multiple_of(weights.size(1), kRunLength) &&
+         fast::as_matrix(product.inputs[0]);
 }
 
 bool is_one_query(const Operation& attention) {
@@ -86,7 +86,8 @@ std::vector<Step> select(const Operation& operation, const CompileOptions& optio
       if (!is_one_query(operation)) return {};
       [[fallthrough]];
     case Op::kRangedAttention:
-      return {kernel_step(operation, is_one_query(operation) ? "attention_one_query" : "attention")};
+      return {
+          kernel_step(operation, is_one_query(operation) ? "attention_one_query" : "attention")};
     default: return {};
   }
 }

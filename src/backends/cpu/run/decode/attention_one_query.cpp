@@ -1,5 +1,5 @@
-// Attention for one query, with ranges of keys or with no mask. Each key is used once, so nothing is
-// packed. A task takes one chunk of a group's keys, and a second pass merges the chunks.
+// Attention for one query, with ranges of keys or with no mask. Each key is used once, so nothing
+// is packed. A task takes one chunk of a group's keys, and a second pass merges the chunks.
 #include <algorithm>
 #include <limits>
 
@@ -86,7 +86,8 @@ class OneQueryRun {
     products_.blend(values, scores, sums_of(task));
   }
 
-  // The chunks are weighed by a softmax of their largest scores. `index` counts every batch's heads.
+  // The chunks are weighed by a softmax of their largest scores. `index` counts every batch's
+  // heads.
   void merge(int64_t index, float* scratch) const {
     const int64_t first_task = index / heads_ * chunks_;
     const int64_t head = index % heads_;

@@ -115,7 +115,7 @@ Status NarrowMatMul::run(const KernelCall& call) const {
       std::clamp(kBlockBytes / staged_row_bytes(), kFewestBlockRows, kMostBlockRows);
   const int64_t block_rows = round_up_to(even_piece(rows, fitting_rows), kTileRows);
   const int64_t width = multiplier_->panel_width;
-  const int64_t block_columns = 
+  const int64_t block_columns =
       rows > kTileRows ? kTaskColumns : divide_up(kTaskBytes, weights_.pitch) * width;
   INGOT_TRY(call.scratch.reserve(std::max(depth(), block_rows * block_columns) * sizeof(float),
                                  rows * staged_row_bytes()));

@@ -44,7 +44,8 @@ bool has_packed_rows(const TensorRef& cache) {
 void define_computed(KernelWriter& writer, const std::string& name, const Computed& value) {
   const Indexing flat = {axes_between(0, value.inputs[0].rank())};
   writer.epilogue(name, flat, 1, {value.program, value.inputs, -1});
-  writer.line("const auto {0}_at = [=](Index i) {{ return {0}.apply(0, {0}.fetch(i), 0); }};", name);
+  writer.line("const auto {0}_at = [=](Index i) {{ return {0}.apply(0, {0}.fetch(i), 0); }};",
+              name);
 }
 
 void define_operands(KernelWriter& writer, const Operation& operation, const OneQuery& work) {
@@ -78,7 +79,8 @@ void define_operands(KernelWriter& writer, const Operation& operation, const One
 void offer_division(const Offers& offers, const OneQuery& work, int64_t heads, int splits) {
   const int lanes = power_of_two_between(work.depth() / kLaneColumns, 1, 32);
   const int batch = size_of(work.k.dtype) == 2 ? 4 : 2;
-  const int64_t floats = (heads + 2) * work.depth() + (kThreads / 32 + splits) * heads * (work.depth() + 2);
+  const int64_t floats =
+      (heads + 2) * work.depth() + (kThreads / 32 + splits) * heads * (work.depth() + 2);
   const int shared_bytes = std::max(static_cast<int>(4 * floats + 32), kLeastSharedBytes);
   KernelWriter writer("decode/one_query.cuh");
   writer.add_function(fmt::format(
@@ -93,11 +95,12 @@ void offer_division(const Offers& offers, const OneQuery& work, int64_t heads, i
   launch.cluster[0] = splits;
   launch.shared_bytes = shared_bytes;
 
-  const int64_t keys = std::min(work.k.size(2).hint(), work.range.empty() ? kUnbounded : kTypicalKeys);
+  const int64_t keys =
+      std::min(work.k.size(2).hint(), work.range.empty() ? kUnbounded : kTypicalKeys);
   const int64_t passes = ceil_div(keys, kThreads / lanes * splits * batch).value() *
                          ceil_div(blocks.hint(), offers.target.multiprocessors).value();
-  const double seconds =
-      (splits > 1 ? 3e-7 : 0) + static_cast<double>(passes) * (4e-7 + 2e-7 * static_cast<double>(heads));
+  const double seconds = (splits > 1 ? 3e-7 : 0) +
+                         static_cast<double>(passes) * (4e-7 + 2e-7 * static_cast<double>(heads));
   const std::string name = fmt::format("one_query_{}x{}", heads, splits);
   offers.tactics.push_back({name, {std::move(launch)}, 1e-6 + seconds});
 }
@@ -107,10 +110,12 @@ void offer_divisions(const Offers& offers, const OneQuery& work) {
   const bool has_clusters = offers.target.architecture >= 90;
   for (int64_t heads = 1; heads <= (work.depth() <= 128 ? 4 : 2); ++heads) {
     if (work.heads_per_group() % heads != 0) continue;
-    const int64_t jobs = std::max<int64_t>(work.y.size(0).hint() * work.y.size(1).value() / heads, 1);
+    const int64_t jobs =
+        std::max<int64_t>(work.y.size(0).hint() * work.y.size(1).value() / heads, 1);
     // A cache that is short now may be long later, so the GPU is filled whatever its length.
     int splits = 1;
-    while (has_clusters && splits < kMostSplits && 2 * splits * jobs <= offers.target.multiprocessors &&
+    while (has_clusters && splits < kMostSplits &&
+           2 * splits * jobs <= offers.target.multiprocessors &&
            known_less(64 * splits, work.k.size(2).hint())) {
       splits *= 2;
     }
@@ -128,8 +133,13 @@ OneQuery cached_attention(const Operation& operation) {
     values.push_back({program, {next, next + program.input_count()}});
     next += program.input_count();
   }
-  return {values[0],           operation.outputs[0], operation.outputs[1], operation.outputs[2],
-          inputs.subspan(1, 2), inputs[0],           {values[1], values[2]}};
+  return {values[0],
+          operation.outputs[0],
+          operation.outputs[1],
+          operation.outputs[2],
+          inputs.subspan(1, 2),
+          inputs[0],
+          {values[1], values[2]}};
 }
 
 std::vector<Operation> stages_of(const Operation& operation, const OneQuery& work) {
@@ -142,15 +152,19 @@ std::vector<Operation> stages_of(const Operation& operation, const OneQuery& wor
     return shaped;
   };
   const TensorRef q = compute(work.query, work.y.shape);
-  const Attributes wraps = Attributes().set(attr::kWrapNegative, operation.get(attr::kWrapNegative));
+  const Attributes wraps =
+      Attributes().set(attr::kWrapNegative, operation.get(attr::kWrapNegative));
   for (const int i : {0, 1}) {
     const TensorRef data = operation.outputs[i].permuted({2, 0, 1, 3});
     const TensorRef update = compute(work.entry[i], data.sliced(0, 0, 1).shape);
     stages.push_back({Op::kScatter, wraps, {}, {update, operation.inputs[0]}, {data}});
   }
   const Attributes scale = Attributes().set(attr::kScale, operation.get(attr::kScale));
-  stages.push_back(
-      {Op::kRangedAttention, scale, {}, {q, work.k, work.v, work.range[0], work.range[1]}, {work.y}});
+  stages.push_back({Op::kRangedAttention,
+                    scale,
+                    {},
+                    {q, work.k, work.v, work.range[0], work.range[1]},
+                    {work.y}});
   return stages;
 }
 

@@ -102,8 +102,9 @@ class CacheFuser {
 
 Graph fuse_cache_updates(const Graph& graph) {
   CacheFuser fuser(graph);
-  Graph fused = rewrite(graph, {{"cache updates into attention",
-                                 [&](Rewriter& b, const Node& node) { return fuser.fuse(b, node); }}});
+  Graph fused =
+      rewrite(graph, {{"cache updates into attention",
+                       [&](Rewriter& b, const Node& node) { return fuser.fuse(b, node); }}});
   for (auto& [name, value] : fused.state_updates) fuser.redirect(value);
   for (GraphInput& input : fused.inputs) fuser.redirect(input.updated);
   for (GraphOutput& output : fused.outputs) fuser.redirect(output.value);

@@ -15,9 +15,9 @@ inline constexpr Key<int> kGateInput{"gate_input"};
 inline constexpr Key<bool> kNormalizes{"normalizes"};
 
 // (key cache, value cache, int64 position [1], first, end, the operands of the query's program, the
-// key's and the value's) {kScale, kWrapNegative, kPrograms} -> (the two caches, attention's result).
-// It is ranged attention for one query, after scatters of a new key and value. Each program's
-// results are [B, heads, 1, D] in row-major order.
+// key's and the value's) {kScale, kWrapNegative, kPrograms} -> (the two caches, attention's
+// result). It is ranged attention for one query, after scatters of a new key and value. Each
+// program's results are [B, heads, 1, D] in row-major order.
 inline constexpr const char* kCachedAttention = "cached_attention";
 inline constexpr Key<Ints> kPrograms[] = {{"query"}, {"key"}, {"value"}};
 

@@ -112,7 +112,8 @@ Value fuse_layer(Rewriter& b, const Node& node) {
   }
   fused.inputs.insert(fused.inputs.end(), operands.begin(), operands.end());
   const Size flops = element_count(node.results[0].shape) * node.inputs[0].size(-1) * 2;
-  fused.attributes.set(attr::kName, kFusedLayer).set(attr::kFlops, {flops * (gate_at != 0 ? 2 : 1)});
+  fused.attributes.set(attr::kName, kFusedLayer)
+      .set(attr::kFlops, {flops * (gate_at != 0 ? 2 : 1)});
   return b.add(std::move(fused)).result();
 }
 

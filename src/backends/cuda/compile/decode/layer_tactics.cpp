@@ -98,7 +98,8 @@ Division divide(const Layer& layer, const Target& target, int threads) {
   const int64_t fixed = layer.rows() * (input_bytes + 4 * kTileColumns * tiles * division.team);
   const int64_t slot = kTileColumns * threads * (kVectorBytes + (layer.bits != 0 ? 8 : 0));
   const int64_t half = (target.shared_bytes - kSpareSharedBytes) / 2;
-  division.stages = std::min(steps_with(division.team), std::max<int64_t>((half - fixed) / slot, 2));
+  division.stages =
+      std::min(steps_with(division.team), std::max<int64_t>((half - fixed) / slot, 2));
   division.shared_bytes = std::max(half, fixed + division.stages * slot);
   return division;
 }
@@ -139,7 +140,8 @@ void offer_streamed(const Offers& offers, const Layer& layer, int threads) {
   KernelWriter writer("decode/streamed_layer.cuh");
   writer.add_function(fmt::format(
       "struct Config {{\n"
-      "  static constexpr int kThreads = {}, kRows = {}, kDepth = {}, kBlocks = {}, kColumns = {};\n"
+      "  static constexpr int kThreads = {}, kRows = {}, kDepth = {}, kBlocks = {}, kColumns = "
+      "{};\n"
       "  static constexpr int kTeam = {}, kStages = {}, kMatrices = {}, kSharedBytes = {};\n}};\n",
       threads, layer.rows(), layer.x.size(-1).value(), division.blocks, division.columns,
       division.team, division.stages, layer.matrices.size(), division.shared_bytes));
@@ -159,7 +161,8 @@ void offer_streamed(const Offers& offers, const Layer& layer, int threads) {
   launch.shared_bytes = static_cast<int>(division.shared_bytes);
   // Its start is hidden, where the estimate counts a microsecond. Codes need more threads.
   const bool is_preferred = (threads > 256) == (layer.bits != 0);
-  offers.add(fmt::format("streamed_{}", threads), {std::move(launch)}, is_preferred ? -5e-7 : -4e-7);
+  offers.add(fmt::format("streamed_{}", threads), {std::move(launch)},
+             is_preferred ? -5e-7 : -4e-7);
 }
 
 // The norm and each product as operations of their own.
@@ -175,7 +178,8 @@ std::vector<Operation> stages_of(const Layer& layer) {
   }
   const auto product = [&](std::span<const TensorRef> matrix, const ScalarProgram& program,
                            const TensorRef& y) {
-    Operation operation = {layer.bits != 0 ? Op::kQuantizedMatMul : Op::kMatMul, {}, program, {x}, {y}};
+    Operation operation = {
+        layer.bits != 0 ? Op::kQuantizedMatMul : Op::kMatMul, {}, program, {x}, {y}};
     if (layer.bits != 0) operation.attributes.set(attr::kBits, layer.bits);
     operation.inputs.insert(operation.inputs.end(), matrix.begin(), matrix.end());
     return operation;
@@ -221,7 +225,8 @@ Launch dequantize(const Offers& offers, std::span<const TensorRef> matrix, int b
   writer.reads("offsets", matrix[2], {{0, 1}});
   writer.output("out", weights, {{0, 1}}, width);
   writer.line(
-      "const auto produce = [=](Index i) {{ return dequantized<{}>(i, {}, codes, scales, offsets); }};",
+      "const auto produce = [=](Index i) {{ return dequantized<{}>(i, {}, codes, scales, offsets); "
+      "}};",
       bits, writer.index(group_size));
   return finish_each_vector(writer, offers, element_count(weights.shape), width);
 }

@@ -136,7 +136,8 @@ void offer_reduce(const Offers& offers) {
   // Comparing pairs of values and positions keeps one block busy sooner than adding does.
   if (gives_position && shape.along_rows && shape.team == 1024 && shape.splits == 1) {
     shape.team = shape.threads = 256;
-    const int64_t to_fill = offers.target.multiprocessors / std::max<int64_t>(count_over(problem.x, problem.kept).hint(), 1);
+    const int64_t to_fill = offers.target.multiprocessors /
+                            std::max<int64_t>(count_over(problem.x, problem.kept).hint(), 1);
     shape.splits = static_cast<int>(std::clamp<int64_t>(to_fill, 1, 32));
   }
   if (shape.splits > 1) {

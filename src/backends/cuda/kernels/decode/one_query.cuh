@@ -138,7 +138,8 @@ struct OneQuery {
         const float weight = share_below(scores[j], own.peak);
         own.total += weight;
 #pragma unroll
-        for (int i = 0; i < kLaneColumns; ++i) own.sums[i] = fmaf(weight, values[j][i], own.sums[i]);
+        for (int i = 0; i < kLaneColumns; ++i)
+          own.sums[i] = fmaf(weight, values[j][i], own.sums[i]);
       }
     }
   }

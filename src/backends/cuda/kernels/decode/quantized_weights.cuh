@@ -104,7 +104,8 @@ struct QuantizedWeights {
     const uint4 held = slot.codes[place][threadIdx.x];
     const unsigned words[4] = {held.x, held.y, held.z, held.w};
     const int lane = threadIdx.x % 32;
-    const int holder = threadIdx.x - lane + word_of(column, vector) - word_of(column, vector - lane);
+    const int holder =
+        threadIdx.x - lane + word_of(column, vector) - word_of(column, vector - lane);
     const float scale = scale_in(slot.scales[place][holder], group_of(column, vector));
     const float offset = scale_in(slot.offsets[place][holder], group_of(column, vector));
 #pragma unroll

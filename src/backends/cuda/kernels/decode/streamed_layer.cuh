@@ -1,9 +1,10 @@
 // A linear layer on a few rows, which takes as long as its weights take to read. A block has a run
-// of the result's columns. It starts to fetch their weights before its input exists, normalises that
-// input if asked to, and keeps its sums in shared memory until the epilogue.
+// of the result's columns. It starts to fetch their weights before its input exists, normalises
+// that input if asked to, and keeps its sums in shared memory until the epilogue.
 //
-// Config has kThreads, kRows, kDepth, kBlocks, kColumns (the most of a block, in whole tiles), kTeam
-// (warps that divide a tile's depth), kStages (of the ring) and kMatrices (two in a gated layer).
+// Config has kThreads, kRows, kDepth, kBlocks, kColumns (the most of a block, in whole tiles),
+// kTeam (warps that divide a tile's depth), kStages (of the ring) and kMatrices (two in a gated
+// layer).
 #pragma once
 
 #include "decode/quantized_weights.cuh"
@@ -58,8 +59,8 @@ struct RowShare {
   template <typename Norm>
   INGOT_DEVICE void normalize(const Norm& norm, const RowShare& weight, const RowShare& bias) {
     const float mean = Norm::kCentered ? average([](float value) { return value; }) : 0;
-    const float factor =
-        rsqrtf(average([=](float value) { return (value - mean) * (value - mean); }) + norm.epsilon);
+    const float factor = rsqrtf(
+        average([=](float value) { return (value - mean) * (value - mean); }) + norm.epsilon);
 #pragma unroll
     for (int n = 0; n < kCount * kPerPiece; ++n) {
       const int i = n / kPerPiece, lane = n % kPerPiece;

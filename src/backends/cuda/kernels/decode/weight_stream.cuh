@@ -1,6 +1,6 @@
 // Brings a block's weights from memory through a ring in shared memory. A warp reads back only
-// what it asked for itself, so the ring needs no barrier, and it fills while the kernels before this
-// one still run.
+// what it asked for itself, so the ring needs no barrier, and it fills while the kernels before
+// this one still run.
 #pragma once
 
 #include "hopper.cuh"
@@ -17,10 +17,10 @@ INGOT_DEVICE void copy_later(Word* to, const void* from) {
     // Weights are read once, and should not push activations and caches out of L2.
     unsigned long long policy;
     asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(
-                     shared_address(to)),
-                 "l"(from), "l"(policy)
-                 : "memory");
+    asm volatile(
+        "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
+        "l"(from), "l"(policy)
+        : "memory");
   } else {
     asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(to)), "l"(from)
                  : "memory");

@@ -111,8 +111,8 @@ void stage_row(const float* numbers, const NarrowProduct& product, int64_t row, 
   for (int64_t block = 0; block < product.blocks; ++block) {
     auto* runs = reinterpret_cast<Number*>(tile);
     auto* scales = reinterpret_cast<BlockScale*>(runs + product.block_runs * pitch);
-    scales[row] = round_block(numbers + block * product.block_runs * kRunLength,
-                              product.block_runs, runs + row * kRunLength, pitch);
+    scales[row] = round_block(numbers + block * product.block_runs * kRunLength, product.block_runs,
+                              runs + row * kRunLength, pitch);
     tile = reinterpret_cast<std::byte*>(scales + product.row_count);
   }
 }
@@ -175,8 +175,10 @@ struct CodeSums {
       const auto* rows = reinterpret_cast<const BlockScale*>(staged);
       INGOT_UNROLL
       for (int vector = 0; vector < kNarrowVectors; ++vector) {
-        const Floats scale = read_scales(product.scales, product.scale_dtype, group + vector * kLanes);
-        const Floats offset = read_scales(product.offsets, product.scale_dtype, group + vector * kLanes);
+        const Floats scale =
+            read_scales(product.scales, product.scale_dtype, group + vector * kLanes);
+        const Floats offset =
+            read_scales(product.offsets, product.scale_dtype, group + vector * kLanes);
         INGOT_UNROLL
         for (int row = 0; row < kRows; ++row) {
           Floats& total = totals[row][vector];
