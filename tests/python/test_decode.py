@@ -100,8 +100,9 @@ def test_half_types(dtype, bound, device):
 def test_an_outlier_spoils_no_other_block_of_a_quantised_product(weights, bound, rows, device):
     """The weights suit both formats, and the outlier's own block multiplies zeros."""
     linear = nn.Linear(512, 40, bias=False).requires_grad_(False)
-    linear.weight.random_(16).div_(256)
-    linear.weight[:, ::32], linear.weight[:, 1::32], linear.weight[:, :128] = 0, 15 / 256, 0
+    weight = linear.weight.random_(16)
+    weight[:, ::32], weight[:, 1::32] = 0, 15
+    weight.sub_(7.5).div_(256)[:, :128] = 0
     x = torch.randn(rows, 512, device=device)
     x[:, 5] = 1e6
     expected = linear.to(device)(x)
