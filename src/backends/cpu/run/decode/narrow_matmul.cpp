@@ -72,7 +72,7 @@ void NarrowMatMul::stage(const KernelCall& call, int64_t rows) const {
   Tile a;
   as_matrix(call.input(0), a);
   const bool is_ready = a.dtype == DType::kFloat32 && a.column_stride == 1;
-  call.pool.for_each_range(rows, kTileRows, [&](int64_t first, int64_t end, int thread) {
+  call.pool.for_each_range(rows, tile_rows(), [&](int64_t first, int64_t end, int thread) {
     NarrowProduct product = format_;
     product.row_count = end - first;
     std::byte* tile = call.scratch.shared<std::byte>() + first * staged_row_bytes();
@@ -86,7 +86,7 @@ void NarrowMatMul::stage(const KernelCall& call, int64_t rows) const {
 
 void NarrowMatMul::multiply(const Strip& block, const std::byte* staged) const {
   const int64_t width = multiplier_->panel_width;
-  const int64_t tiles = divide_up(block.rows, kTileRows);
+  const int64_t tiles = divide_up(block.rows, tile_rows());
   const int64_t runs = depth() / kRunLength;
   NarrowProduct product = format_;
   product.sum_pitch = block.pitch;
@@ -99,9 +99,9 @@ void NarrowMatMul::multiply(const Strip& block, const std::byte* staged) const {
     product.offsets = offsets_.data + panel * offsets_.pitch;
     // Where there are several tiles, each fetches its share of the next panel.
     product.prefetch = product.weights + (tiles == 1 ? kLookaheadBytes : weights_.pitch);
-    for (int64_t row = block.row; row < block.row + block.rows; row += kTileRows) {
+    for (int64_t row = block.row; row < block.row + block.rows; row += tile_rows()) {
       product.tile = staged + row * staged_row_bytes();
-      product.row_count = std::min<int64_t>(kTileRows, block.row + block.rows - row);
+      product.row_count = std::min<int64_t>(tile_rows(), block.row + block.rows - row);
       product.sums = block.sums + (row - block.row) * block.pitch + column - block.column;
       multiplier_->multiply(product);
       product.prefetch += product.prefetch_step * runs;
@@ -113,10 +113,10 @@ Status NarrowMatMul::run(const KernelCall& call) const {
   const int64_t rows = call.output().element_count() / columns_;
   const int64_t fitting_rows =
       std::clamp(kBlockBytes / staged_row_bytes(), kFewestBlockRows, kMostBlockRows);
-  const int64_t block_rows = round_up_to(even_piece(rows, fitting_rows), kTileRows);
+  const int64_t block_rows = round_up_to(even_piece(rows, fitting_rows), tile_rows());
   const int64_t width = multiplier_->panel_width;
   const int64_t block_columns =
-      rows > kTileRows ? kTaskColumns : divide_up(kTaskBytes, weights_.pitch) * width;
+      rows > tile_rows() ? kTaskColumns : divide_up(kTaskBytes, weights_.pitch) * width;
   INGOT_TRY(call.scratch.reserve(std::max(depth(), block_rows * block_columns) * sizeof(float),
                                  rows * staged_row_bytes()));
   stage(call, rows);

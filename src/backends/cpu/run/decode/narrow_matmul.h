@@ -34,6 +34,7 @@ class NarrowMatMul : public Kernel {
 
  private:
   int64_t depth() const { return format_.blocks * format_.block_runs * kRunLength; }
+  int64_t tile_rows() const { return multiplier_->tile_rows; }
   int64_t staged_row_bytes() const;
   void stage(const KernelCall& call, int64_t rows) const;
   void multiply(const Strip& block, const std::byte* staged) const;

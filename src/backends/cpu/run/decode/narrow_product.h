@@ -4,8 +4,9 @@
 // Weights are packed into panels of `panel_width` columns, row after row. A row of a panel of codes
 // has a 32-bit word of each column. Scales and offsets have panels of their own.
 //
-// The left factor is staged in tiles of up to kTileRows rows. A tile is a series of blocks. A block
-// has a run of each of its rows, then their next runs, and at last, for codes, their BlockScales.
+// The left factor is staged in tiles of up to `tile_rows` rows. A tile is a series of blocks. A
+// block has a run of each of its rows, then their next runs, and at last, for codes, their
+// BlockScales.
 #pragma once
 
 #include <cstddef>
@@ -46,6 +47,7 @@ struct NarrowProduct {
 
 struct NarrowMultiplier {
   int panel_width = 0;
+  int tile_rows = 0;
   int staged_bytes = 0;     // of one number of the left factor
   int most_block_runs = 0;  // with more, the sums could overflow
   // Writes a row of `product`'s tile, of which it reads only the sizes.

@@ -112,15 +112,15 @@ void offer_divisions(const Offers& offers, const OneQuery& work) {
     if (work.heads_per_group() % heads != 0) continue;
     const int64_t jobs =
         std::max<int64_t>(work.y.size(0).hint() * work.y.size(1).value() / heads, 1);
-    // A cache that is short now may be long later, so the GPU is filled whatever its length.
+    // A cache that is short now may be long later. But clusters that need every multiprocessor
+    // cannot start beside the layers before them, and then hold up those after them.
     int splits = 1;
     while (has_clusters && splits < kMostSplits &&
-           2 * splits * jobs <= offers.target.multiprocessors &&
+           2 * splits * jobs <= offers.target.multiprocessors * 3 / 4 &&
            known_less(64 * splits, work.k.size(2).hint())) {
       splits *= 2;
     }
     offer_division(offers, work, heads, splits);
-    if (splits > 1 && heads == 1) offer_division(offers, work, heads, splits / 2);
   }
 }
 

@@ -15,13 +15,19 @@ struct Nibbles {
   using Number = int8_t;
   static constexpr int kBits = 4;
   static constexpr int kMostBlockRuns = 1;
+  static constexpr int kMostRows = kTileRows;
 
   static HWY_INLINE Ints32 codes(Ints32 words, bool is_odd) {
     return hn::And(is_odd ? hn::ShiftRight<4>(words) : words, hn::Set(kInts32, 0x0f0f0f0f));
   }
   static HWY_INLINE void add(Ints32& sum, Ints32 codes, Ints32 numbers) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    // GCC would add into the product's register, and then move the sum back.
+    asm volatile("vpaddw %1, %0, %0" : "+v"(sum.raw) : "v"(multiply_bytes(codes, numbers).raw));
+#else
     sum = hn::BitCast(kInts32, hn::BitCast(ShortTag(), sum) + multiply_bytes(codes, numbers));
     pin(sum);
+#endif
   }
   static HWY_INLINE Ints32 total(Ints32 sum) {
     return multiply_halves(sum, hn::Set(kInts32, 0x10001));
@@ -33,6 +39,8 @@ struct Bytes {
   using Number = int16_t;
   static constexpr int kBits = 8;
   static constexpr int kMostBlockRuns = 8;
+  // With 16 registers, a sixth row would push a sum out to memory.
+  static constexpr int kMostRows = HWY_ARCH_X86 && kLanes < 16 ? 5 : kTileRows;
 
   static HWY_INLINE Ints32 codes(Ints32 words, bool is_odd) {
     const hn::RebindToUnsigned<ShortTag> shorts;
@@ -40,10 +48,16 @@ struct Bytes {
                   : hn::And(words, hn::Set(kInts32, 0xff00ff));
   }
   static HWY_INLINE void add(Ints32& sum, Ints32 codes, Ints32 numbers) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    asm volatile("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(multiply_halves(codes, numbers).raw));
+#else
     sum += multiply_halves(codes, numbers);
     pin(sum);
+#endif
   }
-  static HWY_INLINE Ints32 total(Ints32 sum) { return sum; }
+  static HWY_INLINE Ints32 total(Ints32 sum) {
+    return sum;
+  }
 };
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
@@ -200,9 +214,12 @@ struct CodeSums {
 };
 
 template <typename Codes>
-constexpr NarrowMultiplier kMultiplierOf = {
-    kNarrowWidth, sizeof(typename Codes::Number), Codes::kMostBlockRuns,
-    stage_row<typename Codes::Number>, multiply_tile<CodeSums<Codes>>};
+constexpr NarrowMultiplier kMultiplierOf = {kNarrowWidth,
+                                            Codes::kMostRows,
+                                            sizeof(typename Codes::Number),
+                                            Codes::kMostBlockRuns,
+                                            stage_row<typename Codes::Number>,
+                                            multiply_tile<CodeSums<Codes>, Codes::kMostRows>};
 
 }  // namespace
 

@@ -52,8 +52,8 @@ struct HalfSums {
 };
 
 template <typename Format>
-constexpr NarrowMultiplier kMultiplierOf = {kNarrowWidth, sizeof(float), 1, stage_row,
-                                            multiply_tile<HalfSums<Format>>};
+constexpr NarrowMultiplier kMultiplierOf = {
+    kNarrowWidth, kTileRows, sizeof(float), 1, stage_row, multiply_tile<HalfSums<Format>>};
 
 }  // namespace
 
