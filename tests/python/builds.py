@@ -2,6 +2,7 @@
 
 import fcntl
 import functools
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,6 +14,8 @@ import torchvision
 from helpers import PROGRAM
 
 ROOT = Path(__file__).parents[2]
+# From before the tests are given a cache folder of their own, in which ccache would find nothing.
+VARIABLES = dict(os.environ)
 
 
 def needs(*programs):
@@ -34,7 +37,7 @@ def build(preset, *flags, name=None, targets=("all",)):
     with open(__file__) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         run("cmake", "--preset", preset, "-B", folder, *flags, cwd=ROOT)
-        run("cmake", "--build", folder, "--target", *targets)
+        run("cmake", "--build", folder, "--target", *targets, env=VARIABLES)
     return folder
 
 
@@ -54,7 +57,7 @@ def stripped_size(path, scratch):
 
 @functools.cache
 def mobilenet_v3(size):
-    """With statistics from a batch, or its random weights would give every image the same scores."""
+    """With a batch's statistics, or its random weights would give every image the same scores."""
     module = torchvision.models.get_model(f"mobilenet_v3_{size}")
     for layer in module.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):

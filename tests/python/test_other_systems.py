@@ -10,7 +10,18 @@ from pathlib import Path
 import ingot
 import pytest
 import torch
-from builds import ROOT, build, classify, install, mobilenet_v3, needs, run, save, selecting
+from builds import (
+    ROOT,
+    VARIABLES,
+    build,
+    classify,
+    install,
+    mobilenet_v3,
+    needs,
+    run,
+    save,
+    selecting,
+)
 from helpers import PROGRAM, error, run_program
 from torch import nn
 
@@ -122,7 +133,7 @@ def test_the_aar_is_packed_with_a_stand_in_for_the_ndk(tmp_path):
     toolchain.write_text(f"include({ROOT}/cmake/toolchains/arm64.cmake)\nset(ANDROID ON)\n")
     build("arm64")  # whose objects the cache then has
     variables = {"ANDROID_NDK": str(tmp_path), "ANDROID_ABIS": "arm64-v8a", "OUTPUT": str(tmp_path)}
-    run(ROOT / "scripts/aar.sh", env=os.environ | variables | {"JAVA_HOME": str(jdk)})
+    run(ROOT / "scripts/aar.sh", env=VARIABLES | variables | {"JAVA_HOME": str(jdk)})
 
     with zipfile.ZipFile(tmp_path / "ingot.aar") as archive:
         archive.extractall(tmp_path / "aar")
