@@ -20,21 +20,29 @@ HWY_INLINE Floats polynomial(Floats x, float first, Rest... rest) {
   }
 }
 
-// x86 gives the second operand if either is NaN, and Arm gives the NaN.
+// These two give `b` if either is NaN, as x86 does. Elsewhere Highway's own drop a NaN.
+HWY_INLINE Floats greater_of(Floats a, Floats b) {
+  return HWY_ARCH_X86 ? hn::Max(a, b) : hn::IfThenElse(hn::Gt(a, b), a, b);
+}
+
+HWY_INLINE Floats lesser_of(Floats a, Floats b) {
+  return HWY_ARCH_X86 ? hn::Min(a, b) : hn::IfThenElse(hn::Lt(a, b), a, b);
+}
+
 HWY_INLINE Floats at_least(Floats x, float low) {
-  return hn::Max(splat(low), x);
+  return greater_of(splat(low), x);
 }
 
 HWY_INLINE Floats at_most(Floats x, float high) {
-  return hn::Min(splat(high), x);
+  return lesser_of(splat(high), x);
 }
 
 HWY_INLINE Floats maximum(Floats a, Floats b) {
-  return hn::IfThenElse(hn::IsNaN(a), a, hn::Max(a, b));
+  return hn::IfThenElse(hn::IsNaN(a), a, greater_of(a, b));
 }
 
 HWY_INLINE Floats minimum(Floats a, Floats b) {
-  return hn::IfThenElse(hn::IsNaN(a), a, hn::Min(a, b));
+  return hn::IfThenElse(hn::IsNaN(a), a, lesser_of(a, b));
 }
 
 // e to the x is `fraction` times a power of two, whose biased exponent is in the low bits.

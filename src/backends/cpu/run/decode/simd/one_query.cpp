@@ -12,7 +12,8 @@ constexpr int kKeysAhead = 8;
 
 HWY_INLINE void prefetch_row(const KeyChunk& chunk, int64_t row) {
   const int64_t size = chunk.rows.dtype == DType::kFloat32 ? 4 : 2;
-  auto address = reinterpret_cast<uintptr_t>(chunk.rows.data) + row * chunk.rows.row_stride * size;
+  auto address = reinterpret_cast<uintptr_t>(chunk.rows.data);
+  address += row * chunk.rows.row_stride * size;
   prefetch_lines(address, chunk.columns * size);
 }
 

@@ -5,7 +5,11 @@
 #include "backends/cpu/run/simd/math.h"
 
 // Arrays of vectors stay in registers only if every loop over them is unrolled.
+#if defined(INGOT_BARE_METAL)
+#define INGOT_UNROLL  // it has no vector registers, and little flash
+#else
 #define INGOT_UNROLL _Pragma("GCC unroll 32")
+#endif
 
 namespace ingot::cpu::INGOT_ISA {
 
