@@ -1,5 +1,6 @@
 """Profiles, traces, the drawings of `ingot inspect`, and logs."""
 
+import itertools
 import json
 import logging
 import re
@@ -64,7 +65,7 @@ def test_the_programs_trace_is_one_that_perfetto_takes(saved):
     assert "first.0" in succeed("profile", saved, "--trace", "trace.json")
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
     assert {event["ph"] for event in events} == {"X"}
-    for event, following in zip(events, events[1:], strict=False):
+    for event, following in itertools.pairwise(events):
         assert following["ts"] == pytest.approx(event["ts"] + event["dur"])
 
 
