@@ -55,7 +55,8 @@ def _run_together(cases: list[Case], peers: list[str], folder: Path) -> list[Res
         exported, ready = manager.Event(), manager.Barrier(len(cases))
         turns = Turns(manager.Lock(), exported.wait, ready.wait)
         exports = [
-            stack.enter_context(_pool(1)).submit(export_peers, case, peers, folder) for case in cases
+            stack.enter_context(_pool(1)).submit(export_peers, case, peers, folder)
+            for case in cases
         ]
         if cases[0].device == "cpu":
             wait(exports)  # with few cores, building beside them would gain nothing

@@ -54,7 +54,7 @@ Value take_finish(Builder& builder, const Node& node, const std::string& prefix,
                   Attributes& attributes) {
   if (node.inputs.size() != node.own_input_count() + 1) return {};
   const Value term = node.inputs.back();
-  const Size channels = term.size(1);
+  const Size& channels = term.size(1);
   if (term.op() != Op::kBroadcast || term.node->inputs[0].shape() != Shape{1, channels, 1, 1}) {
     return {};
   }
