@@ -120,7 +120,8 @@ T mean_of(T sum, int64_t count) {
 
 // Truncates. What does not fit gives the least value, as it does in PyTorch on x86.
 inline int64_t to_integer(double value, DType dtype) {
-  if (dtype == DType::kInt32 && !(value > -0x1p31 && value < 0x1p31)) return INT32_MIN;
+  const bool fits_int32 = value > -0x1p31 && value < 0x1p31;
+  if (dtype == DType::kInt32 && !fits_int32) return INT32_MIN;
   return value > -0x1p63 && value < 0x1p63 ? static_cast<int64_t>(value) : INT64_MIN;
 }
 

@@ -25,6 +25,12 @@ struct ShortRuns {
   static constexpr int kVectors = kShortVectors;
   static constexpr int kRun = kLength;
 
+  static HWY_INLINE Ints32 extend_run(Ints32 run, Ints32 left, Ints32 right) {
+    run = hn::BitCast(kInts32, hn::BitCast(ShortTag(), run) + multiply_bytes(left, right));
+    pin(run);
+    return run;
+  }
+
   static HWY_INLINE void add_run(Ints32& sum, Ints32 shorts) {
     sum += multiply_halves(shorts, hn::Set(kInts32, 0x10001));
     kLength == 1 ? pin(sum) : pin_aside(sum);

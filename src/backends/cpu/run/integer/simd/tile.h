@@ -4,8 +4,8 @@
 //   add(sum, left, right)   adds the products of one word. `left` holds it in every lane, and
 //                           `right` is a vector of a panel's row.
 //   kRun                    words whose products can be added in 16 bits; it divides
-//                           kPrefetchInterval. If it is over 1, add_run(sum, shorts) takes such
-//                           sums.
+//                           kPrefetchInterval. If it is over 1, extend_run(run, left, right) makes
+//                           such sums, and add_run(sum, run) takes them.
 #pragma once
 
 #include "backends/cpu/run/fast/simd/finish.h"
@@ -36,10 +36,10 @@ class IntegerSums {
         prefetch_lines(prefetch, product.prefetch_step);
         INGOT_UNROLL
         for (int ahead = 0; ahead < kPrefetchInterval; ahead += Words::kRun) {
-          add_run(rows, step + ahead, weights);
+          add<Words::kRun>(rows, step + ahead, weights);
         }
       }
-      for (; step < depth; ++step) add_word(rows, step, weights);
+      for (; step < depth; ++step) add<1>(rows, step, weights);
     }
   }
 
@@ -51,48 +51,32 @@ class IntegerSums {
   }
 
  private:
-  // Calls visit(index of a sum, left, right) for one word of every row and column.
-  template <typename Visit>
-  static HWY_INLINE void for_each_product(const float* const* rows, int64_t step,
-                                          const int32_t*& weights, const Visit& visit) {
-    Ints32 right[kVectors];
+  // Adds kWords words of every row. A run's 16-bit sums have the registers until its last word.
+  template <int kWords>
+  HWY_INLINE void add(const float* const* rows, int64_t step, const int32_t*& weights) {
+    [[maybe_unused]] Ints32 runs[kRows][kVectors];
     INGOT_UNROLL
-    for (int vector = 0; vector < kVectors; ++vector, weights += kLanes) {
-      right[vector] = hn::LoadU(kInts32, weights);
-    }
-    INGOT_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      const Ints32 left = repeat_word(rows[row] + step);
+    for (int word = 0; word < kWords; ++word) {
+      Ints32 right[kVectors];
       INGOT_UNROLL
-      for (int vector = 0; vector < kVectors; ++vector) {
-        visit(row * kVectors + vector, left, right[vector]);
-      }
-    }
-  }
-
-  HWY_INLINE void add_word(const float* const* rows, int64_t step, const int32_t*& weights) {
-    for_each_product(rows, step, weights, [&](int index, Ints32 left, Ints32 right) {
-      Words::add(sums_[index], left, right);
-    });
-  }
-
-  HWY_INLINE void add_run(const float* const* rows, int64_t step, const int32_t*& weights) {
-    if constexpr (Words::kRun == 1) {
-      add_word(rows, step, weights);
-    } else {
-      Ints32 runs[kRows * kVectors];
-      INGOT_UNROLL
-      for (int word = 0; word < Words::kRun; ++word) {
-        for_each_product(rows, step + word, weights, [&](int index, Ints32 left, Ints32 right) {
-          Shorts run = multiply_bytes(left, right);
-          if (word > 0) run += hn::BitCast(ShortTag(), runs[index]);
-          runs[index] = hn::BitCast(kInts32, run);
-          pin(runs[index]);
-        });
+      for (int vector = 0; vector < kVectors; ++vector, weights += kLanes) {
+        right[vector] = hn::LoadU(kInts32, weights);
       }
       INGOT_UNROLL
-      for (int index = 0; index < kRows * kVectors; ++index)
-        Words::add_run(sums_[index], runs[index]);
+      for (int row = 0; row < kRows; ++row) {
+        const Ints32 left = repeat_word(rows[row] + step + word);
+        INGOT_UNROLL
+        for (int vector = 0; vector < kVectors; ++vector) {
+          Ints32& sum = sums_[row * kVectors + vector];
+          if constexpr (kWords == 1) {
+            Words::add(sum, left, right[vector]);
+          } else {
+            Ints32& run = runs[row][vector];
+            run = Words::extend_run(word == 0 ? hn::Zero(kInts32) : run, left, right[vector]);
+            if (word + 1 == kWords) Words::add_run(sum, run);
+          }
+        }
+      }
     }
   }
 
