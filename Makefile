@@ -115,7 +115,7 @@ test-nemo: install setup-test ## Run the tests that need NeMo, in an environment
 	$(NEMO_PYTHON) -m pytest -q -rs tests/python/test_sortformer.py tests/python/test_voxtral_realtime.py
 
 test-threads: build ## Run sessions side by side under ThreadSanitizer
-	cmake -S . -B build-tsan -G Ninja -DINGOT_SANITIZE=thread -DINGOT_PRECOMPILE=ON -DINGOT_CUDA=OFF \
+	cmake -S . -B build-tsan -G Ninja -DINGOT_SANITIZE=thread -DINGOT_CUDA=OFF \
 		-DINGOT_COMPILER=OFF -DINGOT_RUNNERS=OFF -DINGOT_STATIC=OFF -DINGOT_ONLY_ISA=avx2
 	cmake --build build-tsan --target ingot_runtime
 	INGOT_TSAN_LIBRARY="$(abspath build-tsan)/lib/libingot_runtime.so" \

@@ -52,13 +52,19 @@ def measure(session: ingot.Session, inputs: dict[Shape, torch.Tensor], calls: in
     )
 
 
-def prepare(device: str, threads: int, layers: int, width: int) -> tuple[ingot.Model, dict[Shape, torch.Tensor]]:
+def prepare(
+    device: str, threads: int, layers: int, width: int
+) -> tuple[ingot.Model, dict[Shape, torch.Tensor]]:
     module = Encoder(layers, width).eval().requires_grad_(False).to(device)
     ids = ingot.Input(min_shape=(1, 8), opt_shape=(2, 32), max_shape=(4, 64), dtype=torch.int64)
     precision = "fp32" if device == "cpu" else "fp16"
-    model = ingot.compile(module, (ids,), precision=precision, threads=threads, optimization_level=1)
+    model = ingot.compile(
+        module, (ids,), precision=precision, threads=threads, optimization_level=1
+    )
     inputs = {shape: torch.randint(1000, shape, device=device) for shape in SHAPES}
-    if not (result := model.add_tests(module, [inputs[SHAPES[0]], inputs[SHAPES[-1]]]).self_check()):
+    if not (
+        result := model.add_tests(module, [inputs[SHAPES[0]], inputs[SHAPES[-1]]]).self_check()
+    ):
         raise SystemExit(result.failure)
     return model, inputs
 

@@ -1,4 +1,6 @@
 // The functions that Triton looks for in libtriton_ingot.so.
+#include <tuple>
+
 #include "errors.h"
 #include "instance.h"
 
@@ -33,11 +35,12 @@ INGOT_API ServerError* TRITONBACKEND_ModelInitialize(ServedModel* served) {
     uint32_t minor = 0;
     raise_if(TRITONBACKEND_ApiVersion(&major, &minor));
     if (major != kApiMajorVersion) {
-      throw Error(INGOT_UNSUPPORTED, "expected version 1 of Triton's backend interface, got " + std::to_string(major));
+      throw Error(INGOT_UNSUPPORTED,
+                  "expected version 1 of Triton's backend interface, got " + std::to_string(major));
     }
     auto deployment = std::make_unique<Deployment>(served);
     raise_if(TRITONBACKEND_ModelSetState(served, deployment.get()));
-    static_cast<void>(deployment.release());
+    std::ignore = deployment.release();  // Triton holds it now
   });
 }
 
@@ -50,9 +53,10 @@ INGOT_API ServerError* TRITONBACKEND_ModelInstanceInitialize(ServedInstance* ser
     ServedModel* model = nullptr;
     raise_if(TRITONBACKEND_ModelInstanceModel(served, &model));
     Deployment& deployment = *state_of<Deployment>(TRITONBACKEND_ModelState, model);
-    auto instance = std::make_unique<Instance>(served, deployment.settings(), deployment.model_on(device_of(served)));
+    auto instance = std::make_unique<Instance>(served, deployment.settings(),
+                                               deployment.model_on(device_of(served)));
     raise_if(TRITONBACKEND_ModelInstanceSetState(served, instance.get()));
-    static_cast<void>(instance.release());
+    std::ignore = instance.release();
   });
 }
 
@@ -60,9 +64,11 @@ INGOT_API ServerError* TRITONBACKEND_ModelInstanceFinalize(ServedInstance* serve
   return attempt([&] { delete state_of<Instance>(TRITONBACKEND_ModelInstanceState, served); });
 }
 
-INGOT_API ServerError* TRITONBACKEND_ModelInstanceExecute(ServedInstance* served, Request** requests, uint32_t count) {
+INGOT_API ServerError* TRITONBACKEND_ModelInstanceExecute(ServedInstance* served,
+                                                          Request** requests, uint32_t count) {
   return attempt([&] {
-    if (count > 0) state_of<Instance>(TRITONBACKEND_ModelInstanceState, served)->execute({requests, count});
+    if (count > 0)
+      state_of<Instance>(TRITONBACKEND_ModelInstanceState, served)->execute({requests, count});
   });
 }
 }

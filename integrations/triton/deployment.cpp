@@ -13,7 +13,8 @@ using tasks::Json;
 Json read_config(ServedModel* served) {
   Message* message = nullptr;
   raise_if(TRITONBACKEND_ModelConfig(served, kConfigVersion, &message));
-  const std::unique_ptr<Message, ServerError* (*)(Message*)> owner(message, TRITONSERVER_MessageDelete);
+  const std::unique_ptr<Message, ServerError* (*)(Message*)> owner(message,
+                                                                   TRITONSERVER_MessageDelete);
   const char* text = nullptr;
   size_t bytes = 0;
   raise_if(TRITONSERVER_MessageSerializeToJson(message, &text, &bytes));
@@ -24,7 +25,8 @@ template <typename Number>
 void read_number(const std::string& name, const std::string& text, Number& value) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error == std::errc() && end == text.data() + text.size()) return;
-  throw Error(INGOT_INVALID_ARGUMENT, "parameter " + name + ": expected a whole number, got '" + text + "'");
+  throw Error(INGOT_INVALID_ARGUMENT,
+              "parameter " + name + ": expected a whole number, got '" + text + "'");
 }
 
 void read_parameter(const std::string& name, const std::string& value, Settings& settings) {
@@ -35,7 +37,9 @@ void read_parameter(const std::string& name, const std::string& value, Settings&
   } else if (name == "memory_limit") {
     read_number(name, value, settings.memory_limit);
   } else {
-    throw Error(INGOT_INVALID_ARGUMENT, "there is no parameter '" + name + "'; the parameters are method, threads and memory_limit");
+    throw Error(INGOT_INVALID_ARGUMENT,
+                "there is no parameter '" + name +
+                    "'; the parameters are method, threads and memory_limit");
   }
 }
 
@@ -50,10 +54,12 @@ Deployment::Deployment(ServedModel* served) {
 
   const Json config = read_config(served);
   const std::string file(config["default_model_filename"].text(""));
-  settings_.path = std::string(folder) + "/" + std::to_string(version) + "/" + (file.empty() ? "model.ingot" : file);
+  settings_.path = std::string(folder) + "/" + std::to_string(version) + "/" +
+                   (file.empty() ? "model.ingot" : file);
   settings_.max_batch_size = config["max_batch_size"].integer(0);
   for (const Json& parameter : config["parameters"].items()) {
-    read_parameter(std::string(parameter.key()), std::string(parameter["string_value"].text("")), settings_);
+    read_parameter(std::string(parameter.key()), std::string(parameter["string_value"].text("")),
+                   settings_);
   }
 }
 

@@ -9,7 +9,8 @@
 namespace ingot::triton {
 namespace {
 
-constexpr const char* kTypeNames[] = {"BOOL", "UINT8", "INT8", "INT16", "INT32", "INT64", "FP16", "BF16", "FP32", "FP64"};
+constexpr const char* kTypeNames[] = {"BOOL",  "UINT8", "INT8", "INT16", "INT32",
+                                      "INT64", "FP16",  "BF16", "FP32",  "FP64"};
 // CUDA's handle for a stream of the calling thread's own. Triton gives each instance a thread.
 constexpr uintptr_t kStreamPerThread = 2;
 
@@ -34,7 +35,9 @@ Tensor::Shape shape_of(Input* input, const ingot_tensor_info& info) {
   uint32_t rank = 0;
   raise_if(TRITONBACKEND_InputProperties(input, nullptr, &type, &shape, &rank, nullptr, nullptr));
   if (type != TRITONSERVER_StringToDataType(kTypeNames[info.dtype])) {
-    reject("input", info.name, std::string("expected ") + kTypeNames[info.dtype] + ", got " + TRITONSERVER_DataTypeString(type));
+    reject("input", info.name,
+           std::string("expected ") + kTypeNames[info.dtype] + ", got " +
+               TRITONSERVER_DataTypeString(type));
   }
   if (info.rank == 0 && rank == 1 && shape[0] == 1) return {};  // Triton has no scalars
   return {shape, shape + rank};
@@ -48,7 +51,8 @@ Instance::Instance(ServedInstance* served, const Settings& settings, const Model
       session_(model, /*deferred_checks=*/false, settings.memory_limit),
       method_index_(settings.method.empty() ? 0 : model.find_method(settings.method)),
       method_(model.method(method_index_)),
-      stream_(model.device().kind == INGOT_CUDA ? reinterpret_cast<void*>(kStreamPerThread) : nullptr),
+      stream_(model.device().kind == INGOT_CUDA ? reinterpret_cast<void*>(kStreamPerThread)
+                                                : nullptr),
       input_buffers_(method_.inputs.size()),
       output_buffers_(method_.outputs.size()),
       inputs_(method_.inputs.size()) {
@@ -91,7 +95,8 @@ void Instance::execute(std::span<Request*> requests) noexcept {
   }
   if (error != nullptr) return finish(requests[0], error, 0, 0);
   const int64_t total = std::accumulate(rows_.begin(), rows_.end(), int64_t{0});
-  discard(TRITONBACKEND_ModelInstanceReportBatchStatistics(served_, total, started_, compute_started_, compute_ended_, now()));
+  discard(TRITONBACKEND_ModelInstanceReportBatchStatistics(
+      served_, total, started_, compute_started_, compute_ended_, now()));
   int64_t first_row = 0;
   for (size_t index = 0; index < requests.size(); first_row += rows_[index++]) {
     finish(requests[index], nullptr, first_row, rows_[index]);
@@ -109,7 +114,8 @@ void Instance::run(std::span<Request*> requests) {
   for (size_t index = 0; index < outputs_.size() && max_batch_size_ > 0; ++index) {
     const ingot_tensor& output = outputs_[index].raw();
     if (output.rank > 0 && output.shape[0] == total) continue;
-    reject("output", method_.outputs[index].name, "its first axis is not the batch, so set max_batch_size to 0");
+    reject("output", method_.outputs[index].name,
+           "its first axis is not the batch, so set max_batch_size to 0");
   }
 }
 
@@ -120,7 +126,9 @@ Tensor Instance::view_of(Buffer& buffer, ingot_dtype dtype, const Tensor::Shape&
     const size_t capacity = std::max(bytes, buffer.capacity + buffer.capacity / 2);
     buffer = {};
     check(ingot_device_allocate(session_.raw(), capacity, &layout.data));
-    buffer = {{layout.data, [session = session_.raw()](void* memory) { ingot_device_release(session, memory); }}, capacity};
+    buffer = {{layout.data,
+               [session = session_.raw()](void* memory) { ingot_device_release(session, memory); }},
+              capacity};
   }
   layout.data = buffer.memory.get();
   layout.device = session_.model().device();
@@ -156,14 +164,16 @@ void Instance::gather(size_t index, std::span<Request*> requests) {
 
 void Instance::require_gpu() const {
   if (session_.model().device().kind == INGOT_CUDA) return;
-  throw Error(INGOT_BAD_INPUT, "the request has a tensor in GPU memory, and the model is on the CPU");
+  throw Error(INGOT_BAD_INPUT,
+              "the request has a tensor in GPU memory, and the model is on the CPU");
 }
 
 void Instance::copy_in(Input* input, size_t expected_bytes, std::byte* to) {
   const char* name = nullptr;
   uint64_t total = 0;
   uint32_t buffer_count = 0;
-  raise_if(TRITONBACKEND_InputProperties(input, &name, nullptr, nullptr, nullptr, &total, &buffer_count));
+  raise_if(TRITONBACKEND_InputProperties(input, &name, nullptr, nullptr, nullptr, &total,
+                                         &buffer_count));
   if (total != expected_bytes) reject("input", name, "its shape and its length disagree");
   for (uint32_t index = 0; index < buffer_count; ++index) {
     const void* data = nullptr;
@@ -210,12 +220,14 @@ void Instance::add_output(size_t index, Response* response, int64_t first_row, i
   if (shape.empty()) shape = {1};
   Output* output = nullptr;
   raise_if(TRITONBACKEND_ResponseOutput(response, &output, method_.outputs[index].name,
-                                        TRITONSERVER_StringToDataType(kTypeNames[whole.dtype()]), shape.data(), shape.size()));
+                                        TRITONSERVER_StringToDataType(kTypeNames[whole.dtype()]),
+                                        shape.data(), shape.size()));
   void* to = nullptr;
   MemoryType memory = MemoryType::kCpu;
   int64_t device = 0;
   raise_if(TRITONBACKEND_OutputBuffer(output, &to, bytes, &memory, &device));
-  if (memory != MemoryType::kGpu) return check(ingot_device_download(session_.raw(), from, to, bytes));
+  if (memory != MemoryType::kGpu)
+    return check(ingot_device_download(session_.raw(), from, to, bytes));
   require_gpu();
   std::vector<std::byte> host(bytes);
   check(ingot_device_download(session_.raw(), from, host.data(), bytes));
@@ -228,20 +240,24 @@ void Instance::add_outputs(Request* request, Response* response, int64_t first_r
   for (uint32_t wanted = 0; wanted < count; ++wanted) {
     const char* name = nullptr;
     raise_if(TRITONBACKEND_RequestOutputName(request, wanted, &name));
-    const auto info = std::find_if(method_.outputs.begin(), method_.outputs.end(),
-                                   [&](const auto& other) { return std::string_view(other.name) == name; });
+    const auto info =
+        std::find_if(method_.outputs.begin(), method_.outputs.end(),
+                     [&](const auto& other) { return std::string_view(other.name) == name; });
     if (info == method_.outputs.end()) reject("output", name, "the model has none of that name");
     add_output(info - method_.outputs.begin(), response, first_row, rows);
   }
 }
 
-void Instance::finish(Request* request, ServerError* error, int64_t first_row, int64_t rows) noexcept {
+void Instance::finish(Request* request, ServerError* error, int64_t first_row,
+                      int64_t rows) noexcept {
   Response* response = nullptr;
   discard(TRITONBACKEND_ResponseNew(&response, request));
   if (response != nullptr && error == nullptr) {
     error = attempt([&] { add_outputs(request, response, first_row, rows); });
   }
-  discard(TRITONBACKEND_ModelInstanceReportStatistics(served_, request, response != nullptr && error == nullptr, started_, compute_started_, compute_ended_, now()));
+  discard(TRITONBACKEND_ModelInstanceReportStatistics(
+      served_, request, response != nullptr && error == nullptr, started_, compute_started_,
+      compute_ended_, now()));
   if (response != nullptr) discard(TRITONBACKEND_ResponseSend(response, kFinalResponse, error));
   discard(error);
   discard(TRITONBACKEND_RequestRelease(request, kReleaseAll));

@@ -69,7 +69,9 @@ class Checks(dict[str, Check]):
         return "\n".join(f"{c.outcome:8} {c.name:12} {c.summary}" for c in self.values())
 
     def to_json(self) -> str:
-        return json.dumps({"passed": bool(self), "checks": [*map(dataclasses.asdict, self.values())]})
+        return json.dumps(
+            {"passed": bool(self), "checks": [*map(dataclasses.asdict, self.values())]}
+        )
 
 
 def _check_atol(atol: float | None) -> None:
@@ -86,7 +88,9 @@ def self_check(model: NativeModel, atol: float | None) -> SelfCheck:
     if status:
         _host.raise_with_cause(status)
     errors = (result.absolute_error, result.relative_error)
-    return SelfCheck(bool(result.passed), result.test_count, *errors, result.failure.decode(errors="replace"))
+    return SelfCheck(
+        bool(result.passed), result.test_count, *errors, result.failure.decode(errors="replace")
+    )
 
 
 def check(
@@ -103,7 +107,9 @@ def check(
     checks = Checks()
 
     def record(_user: None, result: Any) -> None:
-        name, outcome, summary, figures = (text.decode(errors="replace") for text in result.contents)
+        name, outcome, summary, figures = (
+            text.decode(errors="replace") for text in result.contents
+        )
         checks[name] = Check(name, outcome, summary, json.loads(figures))
 
     options = _Options(

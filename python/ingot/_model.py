@@ -99,7 +99,7 @@ class Model:
         tolerance: float | None = None,
         replace: bool = False,
     ) -> Model:
-        """Stores `calls`, each a tuple of arguments or a dict, with what `reference` gives for them.
+        """Stores `calls`, each a tuple of arguments or a dict, with `reference`'s answers.
 
         `tolerance` bounds max|result - expected| / max|expected|, and defaults by the precision.
         """

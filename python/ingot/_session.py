@@ -23,10 +23,14 @@ Call = Callable[[Sequence[Any]], list[Any]]
 
 
 class NativeSession:
-    def __init__(self, model: ctypes.c_void_p, deferred_checks: bool, memory_limit: int | None, owner: Any) -> None:
+    def __init__(
+        self, model: ctypes.c_void_p, deferred_checks: bool, memory_limit: int | None, owner: Any
+    ) -> None:
         """`owner` holds what the model needs for as long as any of its sessions lives."""
         library = _native.library()
-        options = _native.SessionOptions(ctypes.sizeof(_native.SessionOptions), deferred_checks, memory_limit or 0)
+        options = _native.SessionOptions(
+            ctypes.sizeof(_native.SessionOptions), deferred_checks, memory_limit or 0
+        )
         self.handle = ctypes.c_void_p()
         library.session_create(model, ctypes.byref(options), ctypes.byref(self.handle))
         weakref.finalize(self, _release, self.handle, owner).atexit = False
@@ -129,7 +133,9 @@ class NativeSession:
         if self.device.kind == _native.CUDA and any(map(_arrays.is_torch, held)):
             stream = sys.modules["torch"].cuda.current_stream(self.device.index).cuda_stream
         counts = (len(method.inputs), len(calls))
-        if status := _native.library().session_warmup(self.handle, method.index, tensors, *counts, stream):
+        if status := _native.library().session_warmup(
+            self.handle, method.index, tensors, *counts, stream
+        ):
             _host.raise_with_cause(status)
 
     def reset(self) -> None:

@@ -28,17 +28,27 @@ class CheckCommand : public Command {
 
   int run(const Strings& words) override {
     if (calls_ < 1 || sessions_ < 1 || !(max_p99_ms_ >= 0) || atol_ < 0) {
-      stop(INGOT_INVALID_ARGUMENT, "expected --calls and --sessions to be 1 or more, and --atol and --max-p99-ms 0 or more");
+      stop(
+          INGOT_INVALID_ARGUMENT,
+          "expected --calls and --sessions to be 1 or more, and --atol and --max-p99-ms 0 or more");
     }
     if (const std::optional<Model> model = load(words)) {
-      const ingot_check_options options = {sizeof options, std::isnan(atol_) ? nullptr : &atol_, requires_tests_ ? 1 : 0, calls_, sessions_, max_p99_ms_};
-      const auto receive = [](void* self, const ingot_check_result* result) { static_cast<CheckCommand*>(self)->report(*result); };
+      const ingot_check_options options = {sizeof options,
+                                           std::isnan(atol_) ? nullptr : &atol_,
+                                           requires_tests_ ? 1 : 0,
+                                           calls_,
+                                           sessions_,
+                                           max_p99_ms_};
+      const auto receive = [](void* self, const ingot_check_result* result) {
+        static_cast<CheckCommand*>(self)->report(*result);
+      };
       check(ingot_model_check(model->raw(), &options, receive, this));
     }
     if (as_json_) {
       fmt::print("{{\"passed\": {}, \"checks\": [{}]}}\n", has_passed_, entries_);
     } else {
-      fmt::print("{} {}\n", path_, has_passed_ ? "is fit to roll out on this host" : "is NOT fit to roll out");
+      fmt::print("{} {}\n", path_,
+                 has_passed_ ? "is fit to roll out on this host" : "is NOT fit to roll out");
     }
     return has_passed_ ? 0 : 1;
   }
@@ -47,13 +57,16 @@ class CheckCommand : public Command {
   std::optional<Model> load(const Strings& words) {
     load_.never_rebuild = true;
     try {
-      const Model model(path_, load_);
+      Model model(path_, load_);
       const Session session(model);
-      const std::string summary = model.device().kind == INGOT_CPU ? "an engine fits cpu" : fmt::format("an engine fits cuda:{}", model.device().index);
+      const std::string summary = model.device().kind == INGOT_CPU
+                                      ? "an engine fits cpu"
+                                      : fmt::format("an engine fits cuda:{}", model.device().index);
       report({"engine", "passed", summary.c_str(), "{}"});
       return model;
     } catch (const Error& error) {
-      if (error.code() == INGOT_UNSUPPORTED) hand_to_python(words, "a model that leaves operators to PyTorch");
+      if (error.code() == INGOT_UNSUPPORTED)
+        hand_to_python(words, "a model that leaves operators to PyTorch");
       const std::string figures = fmt::format("{{\"code\": {}}}", static_cast<int>(error.code()));
       report({"engine", "failed", error.what(), figures.c_str()});
       return std::nullopt;
@@ -62,7 +75,9 @@ class CheckCommand : public Command {
 
   void report(const ingot_check_result& result) {
     has_passed_ &= std::string_view(result.outcome) != "failed";
-    entries_ += fmt::format(R"({}{{"name": "{}", "outcome": "{}", "summary": {}, "figures": {}}})", entries_.empty() ? "" : ", ", result.name, result.outcome, tasks::json_quoted(result.summary), result.figures);
+    entries_ += fmt::format(R"({}{{"name": "{}", "outcome": "{}", "summary": {}, "figures": {}}})",
+                            entries_.empty() ? "" : ", ", result.name, result.outcome,
+                            tasks::json_quoted(result.summary), result.figures);
     if (!as_json_) fmt::print("{:8} {:12} {}\n", result.outcome, result.name, result.summary);
     std::fflush(stdout);
   }

@@ -18,7 +18,8 @@ constexpr const char* kBackend = "libtriton_ingot.so";
 // Beside the other libraries: in a build or an installation, or in the Python package.
 fs::path find_backend() {
   std::error_code ignored;
-  const fs::path libraries = fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path() / "lib";
+  const fs::path libraries =
+      fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path() / "lib";
   if (fs::exists(libraries / kBackend)) return libraries / kBackend;
   for (const fs::directory_entry& python : fs::directory_iterator(libraries, ignored)) {
     for (const char* packages : {"site-packages", "dist-packages"}) {
@@ -53,14 +54,19 @@ class TritonRepoCommand : public Command {
         {"-o,--output", &repository_, "The repository; default: models", "FOLDER"},
         {"--name", &name_, "What clients call the model; default: the file's name"},
         {"--method", &settings_.method, "Default: the first"},
-        {"--device", &settings_.device, "cpu, cuda for every GPU, or cuda:N; default: the file's own"},
+        {"--device", &settings_.device,
+         "cpu, cuda for every GPU, or cuda:N; default: the file's own"},
         {"--instances", &settings_.instances, "Sessions on each device; default: 2"},
-        {"--max-batch-size", &settings_.max_batch_size, "0 for no batching; default: the model's own"},
-        {"--queue-delay-us", &settings_.queue_delay, "How long a request may wait for others; default: 100"},
+        {"--max-batch-size", &settings_.max_batch_size,
+         "0 for no batching; default: the model's own"},
+        {"--queue-delay-us", &settings_.queue_delay,
+         "How long a request may wait for others; default: 100"},
         {"--threads", &settings_.threads, "CPU threads; default: the file's own setting"},
-        {"--memory-limit", &settings_.memory_limit, "Bytes for each instance, apart from the weights"},
+        {"--memory-limit", &settings_.memory_limit,
+         "Bytes for each instance, apart from the weights"},
         {"--replace-config", &replaces_config_, "Overwrite a config.pbtxt that differs"},
-        {"--backend", &backend_, "Default: the libtriton_ingot.so that came with this program", "FILE"},
+        {"--backend", &backend_, "Default: the libtriton_ingot.so that came with this program",
+         "FILE"},
     };
   }
 
@@ -73,7 +79,8 @@ class TritonRepoCommand : public Command {
       const int64_t version = next_version(folder);
       write_config(config, folder);
       add_version(backend, folder, version);
-      fmt::print("wrote version {} of '{}'; serve it with: tritonserver --model-repository {}\n", version, name_, fs::absolute(repository_).string());
+      fmt::print("wrote version {} of '{}'; serve it with: tritonserver --model-repository {}\n",
+                 version, name_, fs::absolute(repository_).string());
     } catch (const fs::filesystem_error& error) {
       stop(INGOT_IO_ERROR, "cannot write '{}': {}", error.path1().string(), error.code().message());
     }
@@ -86,7 +93,8 @@ class TritonRepoCommand : public Command {
     if (name_.starts_with('.') || name_.find('/') != std::string::npos) {
       stop(INGOT_INVALID_ARGUMENT, "--name: expected the name of a folder, got '{}'", name_);
     }
-    if (settings_.instances < 1 || settings_.queue_delay < 0 || settings_.threads < 0 || settings_.memory_limit < 0) {
+    if (settings_.instances < 1 || settings_.queue_delay < 0 || settings_.threads < 0 ||
+        settings_.memory_limit < 0) {
       stop(INGOT_INVALID_ARGUMENT, "expected at least one instance, and no negative setting");
     }
     const std::string& device = settings_.device;
@@ -102,7 +110,10 @@ class TritonRepoCommand : public Command {
     fs::create_directories(folder);
     if (!fs::exists(path) || replaces_config_) return write_file(config, path);
     if (InputFile(path).contents() == config) return;
-    fmt::print(stderr, "note: keeping {}, which differs from what this would write; --replace-config overwrites it\n", path.string());
+    fmt::print(stderr,
+               "note: keeping {}, which differs from what this would write; --replace-config "
+               "overwrites it\n",
+               path.string());
   }
 
   // A server that watches the repository takes only folders whose names are numbers.

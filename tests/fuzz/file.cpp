@@ -39,7 +39,8 @@ constexpr ingot_load_options kOptions = {sizeof kOptions, "cpu", 1, 1, &kAllocat
 class Parts {
  public:
   Bytes add(Bytes bytes) {
-    void* copy = blocks_.emplace_back(allocate(nullptr, bytes.size(), kBufferAlignment), std::free).get();
+    void* copy =
+        blocks_.emplace_back(allocate(nullptr, bytes.size(), kBufferAlignment), std::free).get();
     fuzz::require(copy != nullptr, "memory for a section");
     if (!bytes.empty()) std::memcpy(copy, bytes.data(), bytes.size());
     return {static_cast<std::byte*>(copy), bytes.size()};
@@ -62,7 +63,8 @@ void load_whole(Bytes file) {
   if (copy.size() >= sizeof(format::Header)) {
     auto* header = reinterpret_cast<format::Header*>(copy.data());
     header->metadata_checksum = format::checksum(metadata_of(file));
-    header->header_checksum = format::checksum({copy.data(), offsetof(format::Header, header_checksum)});
+    header->header_checksum =
+        format::checksum({copy.data(), offsetof(format::Header, header_checksum)});
   }
   ModelPtr model;
   if (Model::create(kOptions, model).ok()) static_cast<void>(model->open_memory(copy));
@@ -82,7 +84,8 @@ bool ends_soon(const Model& model, const std::vector<ingot_tensor>& inputs) {
     if (!binding.measure_inputs(inputs).ok()) continue;
     for (const fb::Tensor* tensor : *plan.tensors()) {
       double count = 1;
-      for (const uint32_t size : items(tensor->shape())) count *= std::max<int64_t>(binding.sizes()[size], 1);
+      for (const uint32_t size : items(tensor->shape()))
+        count *= std::max<int64_t>(binding.sizes()[size], 1);
       if (count > kMostElements) return false;
     }
   }
@@ -151,7 +154,9 @@ Bytes choose_part(Bytes file, unsigned choice) {
   if (choice > 4 || reinterpret_cast<uintptr_t>(metadata.data()) % 8 != 0) return metadata;
   if (!format::verify_metadata(metadata).ok()) return metadata;
   const fb::File& table = *fb::GetFile(metadata.data());
-  const fb::Section& graph = items(table.sections()).empty() ? fb::Section() : items(table.sections())[table.graph().value_or(0)];
+  const fb::Section& graph = items(table.sections()).empty()
+                                 ? fb::Section()
+                                 : items(table.sections())[table.graph().value_or(0)];
   if (graph.offset() > file.size() || graph.bytes() > file.size() - graph.offset()) return metadata;
   return file.subspan(graph.offset(), graph.bytes());
 }
@@ -172,7 +177,9 @@ size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size, unsi
   std::minstd_rand random(seed);
   const Bytes part = choose_part(std::as_bytes(std::span(data, size)), random() % 16);
   if (part.size() < 16 || random() % 64 == 0) return LLVMFuzzerMutate(data, size, max_size);
-  const auto pick_word = [&] { return const_cast<std::byte*>(part.data()) + random() % (part.size() / 4 - 2) * 4; };
+  const auto pick_word = [&] {
+    return const_cast<std::byte*>(part.data()) + random() % (part.size() / 4 - 2) * 4;
+  };
   std::byte* place = pick_word();
   uint32_t word = 0;
   std::memcpy(&word, place, sizeof word);

@@ -21,7 +21,12 @@ FLAGS = (
 )
 # Asking for more than this must fail as it would on a small machine, and not end the run.
 SANITIZER_OPTIONS = "allocator_may_return_null=1:max_allocation_size_mb=1024:symbolize=0"
-FUZZER_FLAGS = ("-timeout=120", "-malloc_limit_mb=1000000000", "-print_funcs=0", "-print_final_stats=1")
+FUZZER_FLAGS = (
+    "-timeout=120",
+    "-malloc_limit_mb=1000000000",
+    "-print_funcs=0",
+    "-print_final_stats=1",
+)
 
 
 def build(folder: Path, target: str) -> None:
@@ -33,7 +38,6 @@ def build(folder: Path, target: str) -> None:
             "CMAKE_CXX_FLAGS": FLAGS,
             "INGOT_CUDA": "OFF",
             "INGOT_ONLY_ISA": "avx2",
-            "INGOT_PRECOMPILE": "ON",
             "INGOT_TESTS": "ON",
             "INGOT_LIBFUZZER": "ON",
         }

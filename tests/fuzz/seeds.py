@@ -47,7 +47,11 @@ def _programs() -> list[Any]:
 
 
 def _without_paths(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if name not in ("stack_trace", "from_node", "torch_fn")}
+    return {
+        name: value
+        for name, value in fields.items()
+        if name not in ("stack_trace", "from_node", "torch_fn")
+    }
 
 
 def _archive(entries: dict[str, bytes], compression: int) -> bytes:
@@ -102,22 +106,55 @@ def _tokenizer() -> Iterator[bytes]:
     from tokenizers import normalizers as before
     from tokenizers import pre_tokenizers as split
 
-    pieces = ["<unk>", "<s>", "a", "b", "ab", "▁", "▁ab", "Ġ", "1", "é", "<0xE2>", "<0x82>", "<0xAC>"]
+    pieces = [
+        "<unk>",
+        "<s>",
+        "a",
+        "b",
+        "ab",
+        "▁",
+        "▁ab",
+        "Ġ",
+        "1",
+        "é",
+        "<0xE2>",
+        "<0x82>",
+        "<0xAC>",
+    ]
     vocabulary = {piece: index for index, piece in enumerate(pieces)}
-    marked = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1)]
+    marked = [
+        decoders.Replace("▁", " "),
+        decoders.ByteFallback(),
+        decoders.Fuse(),
+        decoders.Strip(" ", 1),
+    ]
     words = split.Split(Regex(r"\p{L}+|\s+(?!\S)"), "isolated")
     kinds = [
         (before.NFC(), split.ByteLevel(), decoders.ByteLevel()),
-        (before.Lowercase(), split.Sequence([words, split.Digits(), split.ByteLevel(use_regex=False)]), decoders.ByteLevel()),
+        (
+            before.Lowercase(),
+            split.Sequence([words, split.Digits(), split.ByteLevel(use_regex=False)]),
+            decoders.ByteLevel(),
+        ),
         (before.Sequence([before.Strip(), before.NFKC()]), split.Metaspace(), decoders.Metaspace()),
-        (before.Sequence([before.Prepend("▁"), before.Replace(" ", "▁")]), None, decoders.Sequence(marked)),
+        (
+            before.Sequence([before.Prepend("▁"), before.Replace(" ", "▁")]),
+            None,
+            decoders.Sequence(marked),
+        ),
     ]
     for index, parts in enumerate(kinds):
         merges = [("a", "b"), ("▁", "ab")]
-        tokenizer = Tokenizer(models.BPE(vocabulary, merges, unk_token="<unk>", byte_fallback=index == 3))
+        tokenizer = Tokenizer(
+            models.BPE(vocabulary, merges, unk_token="<unk>", byte_fallback=index == 3)
+        )
         tokenizer.normalizer, tokenizer.pre_tokenizer, tokenizer.decoder = parts
-        tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
-        tokenizer.add_tokens([AddedToken("<s>", lstrip=True, special=True), AddedToken("ba", single_word=True)])
+        tokenizer.post_processor = processors.TemplateProcessing(
+            "<s> $A", special_tokens=[("<s>", 1)]
+        )
+        tokenizer.add_tokens(
+            [AddedToken("<s>", lstrip=True, special=True), AddedToken("ba", single_word=True)]
+        )
         yield f"{tokenizer.to_str()}\0\ufeffab ba <s>  Abé 11€\r\n".encode()
 
 

@@ -33,7 +33,8 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   };
   try {
     Symbols symbols(kSource);
-    for (const auto& parsed : {parse_guard_code(text, kSource, symbols), parse_srepr(text, lookup)}) {
+    for (const auto& parsed :
+         {parse_guard_code(text, kSource, symbols), parse_srepr(text, lookup)}) {
       if (!parsed) continue;
       const Range range = parsed->range();
       const int64_t typical = parsed->hint();

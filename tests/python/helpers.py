@@ -21,13 +21,15 @@ PROGRAM = _BUILT if _BUILT.exists() else Path(sys.executable).with_name("ingot")
 def run_program(*words, status=0, **options):
     """Runs `ingot`, which must exit with `status` unless that is None."""
     options |= {"env": os.environ | {"INGOT_PYTHON": sys.executable}, "timeout": 300}
-    finished = subprocess.run([PROGRAM, *map(str, words)], capture_output=True, text=True, **options)
+    finished = subprocess.run(
+        [PROGRAM, *map(str, words)], capture_output=True, text=True, **options
+    )
     assert status in (None, finished.returncode), finished.stdout + finished.stderr
     return finished
 
 
 def compile_c(source, folder, *flags, library=None):
-    """Builds a C program against Ingot's library. A -I among `flags` comes before today's headers."""
+    """Builds a C program on Ingot's library. A -I among `flags` comes before today's headers."""
     library, program = Path(library or _native.library().path), folder / source.stem
     flags += (f"-I{Path(__file__).parents[2] / 'include'}", f"-Wl,-rpath,{library.parent}")
     subprocess.run(["cc", "-std=c99", "-Wall", source, *flags, library, "-o", program], check=True)

@@ -67,7 +67,8 @@ def test_a_full_disk(files, tmp_path):
     if subprocess.run([*in_own_mounts, mount], capture_output=True).returncode != 0:
         pytest.skip("needs to mount a small disk of its own")
     compile = shlex.join(map(str, [PROGRAM, "compile", files.pt2, "-o", "m.ingot"]))
-    script = f"{mount}; cd {shlex.quote(str(tmp_path))}; echo precious >m.ingot; {compile}; echo $?; cat *"
+    enter = f"{mount}; cd {shlex.quote(str(tmp_path))}"
+    script = f"{enter}; echo precious >m.ingot; {compile}; echo $?; cat *"
     finished = subprocess.run([*in_own_mounts, script], capture_output=True, text=True)
     assert finished.stdout.split() == ["1", "precious"]
     assert "No space left on device" in finished.stderr
@@ -99,12 +100,17 @@ def test_a_kill_during_a_cache_write(files, tmp_path, monkeypatch):
 
 
 def test_ctrl_c_and_a_timeout_in_the_program(files, old):
-    assert "timeout" in run_program("compile", files.pt2, "-o", old, "--timeout=1e-6", status=1).stderr
+    assert (
+        "timeout" in run_program("compile", files.pt2, "-o", old, "--timeout=1e-6", status=1).stderr
+    )
     # The build cannot end while what it prints fills the pipe.
     reader, writer = os.pipe()
     fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)
     words = [PROGRAM, "compile", files.pt2, "-o", old, "--dump-ir-after=all"]
-    with subprocess.Popen(words, stdout=writer, stderr=writer) as build, open(reader, "rb", 0) as pipe:
+    with (
+        subprocess.Popen(words, stdout=writer, stderr=writer) as build,
+        open(reader, "rb", 0) as pipe,
+    ):
         os.close(writer)
         pipe.read(1)
         build.send_signal(signal.SIGINT)
@@ -183,7 +189,9 @@ def _first_size(sizes):
 DEEP = "Add(Integer(1), " * 100_000 + "Integer(1)" + ")" * 100_000
 BEYOND_LIMITS = {
     "axes.* 12": _first_size([{"as_int": 1}] * 12),
-    "more than 200 deep": lambda name, data: b"[" * 10**6 + b"]" * 10**6 if name.endswith("model.json") else data,
+    "more than 200 deep": lambda name, data: (
+        b"[" * 10**6 + b"]" * 10**6 if name.endswith("model.json") else data
+    ),
     "4611686018427387904": _first_size([{"as_int": 2**62}]),
     "where an integer belongs": _first_size([{"as_int": 1e300}]),
     "cannot check": _first_size([{"as_expr": {"expr_str": DEEP, "hint": {"as_int": 2}}}]),

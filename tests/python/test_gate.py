@@ -36,7 +36,9 @@ def gate(model, path, *flags):
 
 
 def outcomes(checks):
-    return {name: check["outcome"] for name, check in checks.items() if check["outcome"] != "passed"}
+    return {
+        name: check["outcome"] for name, check in checks.items() if check["outcome"] != "passed"
+    }
 
 
 @pytest.fixture(scope="module")
@@ -142,7 +144,9 @@ def test_state_written_inputs_and_sizes_from_data(device):
             self.total += x.mul_(scale)
             return {"large": self.total[self.total > 1], "log": x.log(), "best": x.argmax()}
 
-    calls = [{"x": torch.randn(6, device=device), "scale": torch.rand(1, device=device)} for _ in "abc"]
+    calls = [
+        {"x": torch.randn(6, device=device), "scale": torch.rand(1, device=device)} for _ in "abc"
+    ]
     before = calls[0]["x"].clone()
     model = ingot.compile(Odd().to(device), (), calls[0]).add_tests(Odd().to(device), calls)
     assert torch.equal(calls[0]["x"], before)

@@ -32,11 +32,19 @@ def test_mutated_files_crash_no_parser(target, tmp_path, full):
 
 def threaded_models():
     """Large enough for the pool to split their work, with calls of two sizes."""
-    attention = seed_models.Function(seed_models.attend, qkv=nn.Linear(16, 48), norm=nn.LayerNorm(16))
+    attention = seed_models.Function(
+        seed_models.attend, qkv=nn.Linear(16, 48), norm=nn.LayerNorm(16)
+    )
     convolutions = nn.Sequential(nn.Conv2d(8, 32, 3), nn.Conv2d(32, 32, 3), nn.MaxPool2d(2))
     yield attention, (200, 16), {}
     yield nn.Sequential(seed_models.bottleneck(), convolutions), (8, 32, 32), {}
-    yield seed_models.Function(lambda m, x: m.total.add_(x.sort(2)[0].sum(0)) * 1, total=torch.ones(256, 256)), (256, 256), {}
+    yield (
+        seed_models.Function(
+            lambda m, x: m.total.add_(x.sort(2)[0].sum(0)) * 1, total=torch.ones(256, 256)
+        ),
+        (256, 256),
+        {},
+    )
     int8 = {"precision": "int8", "calibration": [torch.randn(2, 8, 32, 32)]}
     yield convolutions, (8, 32, 32), int8
     yield nn.Sequential(nn.Linear(512, 1024)), (512,), {"weights": "int4"}
@@ -53,6 +61,10 @@ def test_threads_agree_while_the_model_is_swapped(tmp_path):
         model.save(files[-1])
     library = os.environ.get("INGOT_TSAN_LIBRARY")
     flags = ["-g", "-fsanitize=thread"] if library else []
-    program = compile_c(TESTS / "stress/threads.c", tmp_path, "-O1", "-pthread", *flags, library=library)
+    program = compile_c(
+        TESTS / "stress/threads.c", tmp_path, "-O1", "-pthread", *flags, library=library
+    )
     finished = subprocess.run([program, "4", *files], capture_output=True, text=True, timeout=3000)
-    assert (finished.returncode, finished.stdout) == (0, f"{len(files)} files agree\n"), finished.stderr
+    assert (finished.returncode, finished.stdout) == (0, f"{len(files)} files agree\n"), (
+        finished.stderr
+    )

@@ -63,7 +63,9 @@ def test_ray_classifies_a_folder_and_outlives_a_replica(tmp_path):
 
     outcome = run_cluster(tmp_path)
 
-    images = normalize(pixels.permute(0, 3, 1, 2) / 255, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+    images = normalize(
+        pixels.permute(0, 3, 1, 2) / 255, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+    )
     scores, labels = module(images).max(1)
     assert [label for _, label, _ in outcome["labelled"]] == labels.tolist()
     assert error(torch.tensor([score for *_, score in outcome["labelled"]]), scores) < 1e-5

@@ -108,7 +108,9 @@ def test_wrong_weights_are_named_and_change_nothing(file, change, strict, messag
 
 
 def test_a_pt2_compiled_twice_keeps_its_ranges_and_its_later_options(tmp_path):
-    program = torch.export.export(net(0), (images(2),), dynamic_shapes=({0: torch.export.Dim.AUTO},))
+    program = torch.export.export(
+        net(0), (images(2),), dynamic_shapes=({0: torch.export.Dim.AUTO},)
+    )
     torch.export.save(program, tmp_path / "net.pt2")
     narrowed = dynamic((2, 3, 8, 8), (3, 3, 8, 8), (4, 3, 8, 8))
     ingot.compile(tmp_path / "net.pt2", (narrowed,)).save(tmp_path / "net.ingot")

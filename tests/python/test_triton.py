@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import ingot
-import numpy as np
 import pytest
 import torch
 from helpers import Fn, dynamic, error, run_program
@@ -178,7 +177,9 @@ def test_what_cannot_be_served_is_refused(tmp_path):
     with pytest.warns(ingot.IngotWarning):
         models = {
             "keeps state": ingot.compile(stateful, (torch.randn(2, 3),)),
-            "no PyTorch": ingot.compile(torch.sin, (torch.ones(2),), torch_executed_ops=["aten.sin"]),
+            "no PyTorch": ingot.compile(
+                torch.sin, (torch.ones(2),), torch_executed_ops=["aten.sin"]
+            ),
         }
     for reason, model in models.items():
         model.save(tmp_path / "m.ingot")

@@ -174,7 +174,10 @@ def test_warming_up_leaves_state_and_inputs_alone(device):
         def forward(self, x):
             return self.total.add_(x.add_(1)) * 1
 
-    model, x = ingot.compile(Sum().to(device), (torch.ones(3, device=device),)), torch.ones(3, device=device)
+    model, x = (
+        ingot.compile(Sum().to(device), (torch.ones(3, device=device),)),
+        torch.ones(3, device=device),
+    )
     model(x.clone())
     model.warmup([x, None])
     assert x.tolist() == [1] * 3
@@ -192,7 +195,10 @@ def test_memory_is_predicted_and_limited(device):
     assert 4 << 20 <= predicted <= session.stats["session_bytes"] <= predicted + (1 << 20)
 
     limit = 2 << 20
-    for limited in model.session(memory_limit=limit), ingot.load(model.to_bytes(), memory_limit=limit):
+    for limited in (
+        model.session(memory_limit=limit),
+        ingot.load(model.to_bytes(), memory_limit=limit),
+    ):
         with pytest.raises(ingot.OutOfMemoryError, match="memory limit"):
             limited(x)
         assert error(limited(x[:64]), ranks(x[:64])) < 1e-5

@@ -60,7 +60,8 @@ static uint64_t run_cases(const ingot_model* model, ingot_session* session) {
     }
 
     input.rank += 1; /* an error belongs to its own thread */
-    ingot_status refusal = ingot_session_run(session, method, &input, 1, outputs, info.output_count, NULL);
+    ingot_status refusal =
+        ingot_session_run(session, method, &input, 1, outputs, info.output_count, NULL);
     require(refusal != NULL && strstr(refusal->message, "expected") != NULL, "no refusal");
   }
   return hash;

@@ -100,7 +100,8 @@ void Build::take_tactics() {
     if (!contents_.keeps_tactics) break;
     target->tactics.replay(contents_.assets[tactics_asset(target->backend->new_engine())]);
   }
-  std::erase_if(contents_.assets, [](const auto& asset) { return asset.first.starts_with(kTacticsAssetPrefix); });
+  std::erase_if(contents_.assets,
+                [](const auto& asset) { return asset.first.starts_with(kTacticsAssetPrefix); });
 }
 
 std::string Build::make_key() {

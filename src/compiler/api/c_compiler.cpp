@@ -82,7 +82,8 @@ ingot_status ingot_compiler_add_refit(ingot_compiler* compiler, ingot_model* mod
   INGOT_REQUIRE(weight_count == 0 || (weight_names != nullptr && weights != nullptr));
   const auto add = [&] {
     compiler->add_refit(*ingot::from_c(model),
-                        ingot::borrow_weights(weight_names, weights, weight_count), is_partial != 0);
+                        ingot::borrow_weights(weight_names, weights, weight_count),
+                        is_partial != 0);
   };
   return guarded(add).to_c();
 }
@@ -107,7 +108,8 @@ ingot_status ingot_compiler_set_input_range(ingot_compiler* compiler, const char
 
 ingot_status ingot_compiler_add_calibration(ingot_compiler* compiler, const char* method,
                                             const ingot_tensor* inputs, size_t input_count) {
-  INGOT_REQUIRE(compiler != nullptr && method != nullptr && (inputs != nullptr || input_count == 0));
+  INGOT_REQUIRE(compiler != nullptr && method != nullptr &&
+                (inputs != nullptr || input_count == 0));
   const auto add = [&] {
     std::vector<ingot::ConstantPtr> copies;
     for (size_t i = 0; i < input_count; ++i) {

@@ -46,6 +46,7 @@ std::string write_recipe(const Recipe& recipe, const Program& compiled);
 
 // Gives the recipe in `asset`, with `weights` in place of the old ones and its ranges not yet set.
 // Unless `is_partial`, they must include all that the model took from its state_dict.
-Recipe read_recipe(std::string_view asset, const FindStored& find_stored, const NamedWeights& weights, bool is_partial);
+Recipe read_recipe(std::string_view asset, const FindStored& find_stored,
+                   const NamedWeights& weights, bool is_partial);
 
 }  // namespace ingot

@@ -29,7 +29,8 @@ std::vector<uint8_t> unpack(std::string_view asset) {
   require(length < FLATBUFFERS_MAX_BUFFER_SIZE && length / kBestDeflateRatio <= bytes);
   std::vector<uint8_t> plain(length);
   uLongf written = length;
-  require(uncompress(plain.data(), &written, packed + sizeof length, bytes - sizeof length) == Z_OK);
+  require(uncompress(plain.data(), &written, packed + sizeof length, bytes - sizeof length) ==
+          Z_OK);
   flatbuffers::Verifier verifier(plain.data(), written);
   require(stored::VerifyRecipeBuffer(verifier));
   return plain;
@@ -48,7 +49,8 @@ std::string listed(const Names& names) {
   for (size_t index = 0; index < std::min(names.size(), kMostShown); ++index) {
     text += fmt::format("{}'{}'", index > 0 ? ", " : "", names[index]);
   }
-  return names.size() > kMostShown ? fmt::format("{} and {} more", text, names.size() - kMostShown) : text;
+  return names.size() > kMostShown ? fmt::format("{} and {} more", text, names.size() - kMostShown)
+                                   : text;
 }
 
 std::string type_text(const Constant& constant) {
@@ -57,9 +59,11 @@ std::string type_text(const Constant& constant) {
 
 Constant type_of(const stored::Weight& table) {
   require(table.dtype() < kDTypeCount && table.names()->size() > 0);
-  Constant type = {static_cast<DType>(table.dtype()), ints_of(*table.shape()), nullptr, table.names()->Get(0)->str()};
+  Constant type = {static_cast<DType>(table.dtype()), ints_of(*table.shape()), nullptr,
+                   table.names()->Get(0)->str()};
   int64_t bytes = size_of(type.dtype);
-  for (const int64_t size : type.shape) require(size >= 0 && !__builtin_mul_overflow(bytes, size, &bytes));
+  for (const int64_t size : type.shape)
+    require(size >= 0 && !__builtin_mul_overflow(bytes, size, &bytes));
   return type;
 }
 
@@ -74,14 +78,20 @@ void fill(const Constant& to, const Constant& from, Round round) {
 ConstantPtr conform(const std::string& name, const Constant& given, Constant type) {
   const bool can_round = is_float(given.dtype) && is_float(type.dtype);
   if (given.shape != type.shape || (given.dtype != type.dtype && !can_round)) {
-    raise(INGOT_INVALID_ARGUMENT, "weight '{}': expected {}, got {}", name, type_text(type), type_text(given));
+    raise(INGOT_INVALID_ARGUMENT, "weight '{}': expected {}, got {}", name, type_text(type),
+          type_text(given));
   }
-  type.storage = given.dtype == type.dtype ? given.storage : allocate_constant(type.dtype, type.shape)->storage;
+  type.storage = given.dtype == type.dtype ? given.storage
+                                           : allocate_constant(type.dtype, type.shape)->storage;
   if (given.dtype != type.dtype) {
     const auto to_float = [](double x) { return static_cast<float>(x); };
     switch (type.dtype) {
-      case DType::kFloat16: fill<uint16_t>(type, given, [&](double x) { return float_to_float16(to_float(x)); }); break;
-      case DType::kBFloat16: fill<uint16_t>(type, given, [&](double x) { return float_to_bfloat16(to_float(x)); }); break;
+      case DType::kFloat16:
+        fill<uint16_t>(type, given, [&](double x) { return float_to_float16(to_float(x)); });
+        break;
+      case DType::kBFloat16:
+        fill<uint16_t>(type, given, [&](double x) { return float_to_bfloat16(to_float(x)); });
+        break;
       case DType::kFloat32: fill<float>(type, given, to_float); break;
       default: fill<double>(type, given, [](double x) { return x; });
     }
@@ -100,7 +110,8 @@ ConstantPtr new_value(const stored::Weight& table, const NamedWeights& given) {
     if (value == nullptr) {
       value = next;
       first_name = found->first;
-    } else if (next->data() != value->data() && std::memcmp(next->data(), value->data(), next->byte_count()) != 0) {
+    } else if (next->data() != value->data() &&
+               std::memcmp(next->data(), value->data(), next->byte_count()) != 0) {
       raise(INGOT_INVALID_ARGUMENT,
             "the weights '{}' and '{}' were one tensor when the model was compiled, but now differ",
             first_name, found->first);
@@ -144,7 +155,8 @@ std::vector<ConstantPtr> choose_weights(const stored::Recipe& recipe, const Find
   Names missing;
   Names lost;
   for (const stored::Weight* table : *recipe.weights()) {
-    ConstantPtr& weight = weights.emplace_back(table->is_used() ? new_value(*table, given) : nullptr);
+    ConstantPtr& weight =
+        weights.emplace_back(table->is_used() ? new_value(*table, given) : nullptr);
     if (weight != nullptr) continue;
     if (!is_partial && table->is_in_state_dict() && table->is_used()) {
       missing.push_back(type_of(*table).name);
@@ -165,7 +177,8 @@ std::vector<ConstantPtr> choose_weights(const stored::Recipe& recipe, const Find
 
 }  // namespace
 
-Recipe read_recipe(std::string_view asset, const FindStored& find_stored, const NamedWeights& weights, bool is_partial) {
+Recipe read_recipe(std::string_view asset, const FindStored& find_stored,
+                   const NamedWeights& weights, bool is_partial) {
   const std::vector<uint8_t> plain = unpack(asset);
   const stored::Recipe& table = *stored::GetRecipe(plain.data());
   const std::vector<ConstantPtr> chosen = choose_weights(table, find_stored, weights, is_partial);
@@ -184,7 +197,8 @@ Recipe read_recipe(std::string_view asset, const FindStored& find_stored, const 
       require(use->weight() < chosen.size());
       named[use->name()->str()] = chosen[use->weight()];
     }
-    RecipeVariant& read = recipe.variants.emplace_back(RecipeVariant{variant->method()->str(), variant->json()->str()});
+    RecipeVariant& read = recipe.variants.emplace_back(
+        RecipeVariant{variant->method()->str(), variant->json()->str()});
     read.source = read_program_json(read.json, std::move(named));
     for (const stored::Range* range : *variant->ranges()) {
       read.ranges.push_back({range->input()->str(), ints_of(*range->min_shape()),
@@ -196,7 +210,8 @@ Recipe read_recipe(std::string_view asset, const FindStored& find_stored, const 
   for (const stored::Option* option : *table.options()) {
     recipe.options.emplace_back(option->name()->str(), option->value()->str());
   }
-  for (const flatbuffers::String* name : *table.converters()) recipe.converters.push_back(name->str());
+  for (const flatbuffers::String* name : *table.converters())
+    recipe.converters.push_back(name->str());
   return recipe;
 }
 

@@ -26,7 +26,8 @@ format::Bytes bytes_of(const Constant& constant) {
 
 void find_constants(const Graph& graph, std::set<std::pair<const std::byte*, size_t>>& found) {
   for (const NodePtr& node : graph.nodes) {
-    if (const ConstantPtr& value = node->get(attr::kValue)) found.emplace(value->data(), value->byte_count());
+    if (const ConstantPtr& value = node->get(attr::kValue))
+      found.emplace(value->data(), value->byte_count());
     for (const auto& body : node->bodies) find_constants(*body, found);
   }
 }
@@ -49,21 +50,26 @@ class RecipeWriter {
 
   format::Bytes write(const Recipe& recipe) {
     std::vector<Offset<stored::Variant>> variants;
+    variants.reserve(recipe.variants.size());
     for (const RecipeVariant& variant : recipe.variants) variants.push_back(write(variant));
     std::vector<Offset<stored::Weight>> weights;
+    weights.reserve(weights_.size());
     for (const Weight& weight : weights_) weights.push_back(write(weight));
     std::vector<Offset<stored::Option>> options;
+    options.reserve(recipe.options.size());
     for (const auto& [name, value] : recipe.options) {
       options.push_back(stored::CreateOptionDirect(builder_, name.c_str(), value.c_str()));
     }
     const auto converters = strings(recipe.converters);
-    builder_.Finish(stored::CreateRecipeDirect(builder_, &weights, &variants, &options, &converters));
+    builder_.Finish(
+        stored::CreateRecipeDirect(builder_, &weights, &variants, &options, &converters));
     return std::as_bytes(std::span(builder_.GetBufferPointer(), builder_.GetSize()));
   }
 
  private:
   std::vector<Offset<flatbuffers::String>> strings(const std::vector<std::string>& texts) {
     std::vector<Offset<flatbuffers::String>> offsets;
+    offsets.reserve(texts.size());
     for (const std::string& text : texts) offsets.push_back(builder_.CreateString(text));
     return offsets;
   }
@@ -76,7 +82,8 @@ class RecipeWriter {
       const auto namesake = by_name_.find(name);
       const Weight* other = namesake != by_name_.end() ? &weights_[namesake->second] : nullptr;
       const bool is_same = other != nullptr && other->checksum == checksum &&
-                           other->value->dtype == value->dtype && other->value->shape == value->shape;
+                           other->value->dtype == value->dtype &&
+                           other->value->shape == value->shape;
       place->second = is_same ? namesake->second : weights_.size();
       if (!is_same) weights_.push_back({value, checksum});
     }
@@ -85,7 +92,8 @@ class RecipeWriter {
     for (int copy = 2; by_name_.contains(unique) && by_name_[unique] != place->second; ++copy) {
       unique = fmt::format("{}#{}", name, copy);
     }
-    if (by_name_.emplace(unique, place->second).second) weights_[place->second].names.push_back(unique);
+    if (by_name_.emplace(unique, place->second).second)
+      weights_[place->second].names.push_back(unique);
     return place->second;
   }
 
@@ -95,35 +103,43 @@ class RecipeWriter {
     std::vector<Offset<stored::Use>> uses;
     for (size_t input = 0; input < source.inputs.size(); ++input) {
       const auto found = source.weights.find(source.inputs[input].name);
-      if (source.inputs[input].kind != frontend::InputRole::Kind::kWeight || found == source.weights.end()) continue;
+      if (source.inputs[input].kind != frontend::InputRole::Kind::kWeight ||
+          found == source.weights.end())
+        continue;
       const uint32_t index = index_of(found->first, found->second);
       weights_[index].is_in_state_dict |= !program.outside_state_dict.contains(found->first);
       weights_[index].is_used |= source.graph.used.contains(source.graph.inputs[input].text);
       uses.push_back(stored::CreateUseDirect(builder_, found->first.c_str(), index));
     }
-    for (const auto& [name, value] : source.weights) index_of(name, value);  // tied ones' other names
+    for (const auto& [name, value] : source.weights)
+      index_of(name, value);  // tied ones' other names
     std::vector<Offset<stored::Range>> ranges;
+    ranges.reserve(variant.ranges.size());
     for (const InputRange& range : variant.ranges) {
       ranges.push_back(stored::CreateRangeDirect(builder_, range.input.c_str(), &range.min_shape,
                                                  &range.opt_shape, &range.max_shape));
     }
-    return stored::CreateVariantDirect(builder_, variant.method.c_str(), program.json.c_str(), &uses, &ranges);
+    return stored::CreateVariantDirect(builder_, variant.method.c_str(), program.json.c_str(),
+                                       &uses, &ranges);
   }
 
   Offset<stored::Weight> write(const Weight& weight) {
     const format::Bytes bytes = bytes_of(*weight.value);
-    const bool is_zero = std::all_of(bytes.begin(), bytes.end(), [](std::byte b) { return b == std::byte{}; });
+    const bool is_zero =
+        std::all_of(bytes.begin(), bytes.end(), [](std::byte b) { return b == std::byte{}; });
     const bool is_needed = weight.is_used && !weight.is_in_state_dict && !is_zero &&
                            !in_file_.contains({bytes.data(), bytes.size()});
     Offset<flatbuffers::Vector<uint8_t>> contents;
     if (is_needed && bytes.size() <= kMostKeptBytes - kept_bytes_) {
-      contents = builder_.CreateVector(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+      contents =
+          builder_.CreateVector(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
       kept_bytes_ += bytes.size();
     }
     const auto names = builder_.CreateVector(strings(weight.names));
     const auto shape = builder_.CreateVector(weight.value->shape);
     return stored::CreateWeight(builder_, names, static_cast<uint8_t>(weight.value->dtype), shape,
-                                weight.is_in_state_dict, is_zero, contents, weight.checksum, weight.is_used);
+                                weight.is_in_state_dict, is_zero, contents, weight.checksum,
+                                weight.is_used);
   }
 
   flatbuffers::FlatBufferBuilder builder_;

@@ -344,7 +344,8 @@ void condense(Json& json) {
     Json kept = {{"nn_module_stack", member(all, "nn_module_stack")}};
     const std::string place = source_line(text_of(member(all, "stack_trace")));
     if (const size_t colon = place.rfind(':'); colon != std::string::npos) {
-      kept["stack_trace"] = fmt::format("File \"{}\", line {}", place.substr(0, colon), place.substr(colon + 1));
+      kept["stack_trace"] =
+          fmt::format("File \"{}\", line {}", place.substr(0, colon), place.substr(colon + 1));
     }
     json["metadata"] = std::move(kept);
   }

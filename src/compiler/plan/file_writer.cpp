@@ -48,7 +48,8 @@ void FileWriter::start_from(const Model& model, std::string_view dropped) {
   parts.builder.PreAlign(metadata.size(), sizeof(uint64_t));
   parts.builder.PushBytes(reinterpret_cast<const uint8_t*>(metadata.data()), metadata.size());
   const auto offset_of = [&, start = parts.builder.GetSize()](const void* table) {
-    return static_cast<flatbuffers::uoffset_t>(start - (static_cast<const std::byte*>(table) - metadata.data()));
+    return static_cast<flatbuffers::uoffset_t>(
+        start - (static_cast<const std::byte*>(table) - metadata.data()));
   };
 
   const fb::File& file = model.file();

@@ -34,7 +34,8 @@ Tensor invent(const ingot_tensor_info& info) {
 
 Workload::Workload(const Model& model)
     : session_(model),
-      stream_(model.device().kind == INGOT_CUDA ? reinterpret_cast<void*>(kStreamPerThread) : nullptr) {
+      stream_(model.device().kind == INGOT_CUDA ? reinterpret_cast<void*>(kStreamPerThread)
+                                                : nullptr) {
   const size_t tests = ingot_model_test_count(model.raw());
   for (size_t test = 0, method = 0; test < tests; ++test) {
     check(ingot_model_test_inputs(model.raw(), test, &method, nullptr, 0));
@@ -44,14 +45,16 @@ Workload::Workload(const Model& model)
   }
   for (size_t method = 0; tests == 0 && method < model.method_count(); ++method) {
     std::vector<Tensor> inputs;
-    for (const ingot_tensor_info& info : model.method(method).inputs) inputs.push_back(invent(info));
+    for (const ingot_tensor_info& info : model.method(method).inputs)
+      inputs.push_back(invent(info));
     add(method, std::move(inputs));
   }
   if (calls_.empty()) throw Error(INGOT_BAD_FILE, "the model has no methods");
 }
 
 void Workload::add(size_t method, std::vector<Tensor> inputs) {
-  Call& call = calls_.emplace_back(Call{method, session_.model().method(method), std::move(inputs)});
+  Call& call =
+      calls_.emplace_back(Call{method, session_.model().method(method), std::move(inputs)});
   for (const Tensor& original : call.originals) {
     const Tensor copy(original.dtype(), original.shape());
     std::memcpy(copy.raw().data, original.raw().data, original.byte_count());
@@ -66,7 +69,8 @@ void Workload::prepare(size_t call) {
   for (size_t index = 0; index < next.inputs.size(); ++index) {
     if (next.info.inputs[index].is_mutated == 0) continue;
     const Tensor& original = next.originals[index];
-    check(ingot_device_upload(session_.raw(), original.raw().data, next.raw_inputs[index].data, original.byte_count()));
+    check(ingot_device_upload(session_.raw(), original.raw().data, next.raw_inputs[index].data,
+                              original.byte_count()));
   }
   for (ingot_tensor& output : next.raw_outputs) output.data = nullptr;
   session_.synchronize();
@@ -74,8 +78,9 @@ void Workload::prepare(size_t call) {
 
 void Workload::run(size_t call) {
   Call& next = calls_[call % size()];
-  check(ingot_session_run(session_.raw(), next.method, next.raw_inputs.data(), next.raw_inputs.size(),
-                          next.raw_outputs.data(), next.raw_outputs.size(), stream_));
+  check(ingot_session_run(session_.raw(), next.method, next.raw_inputs.data(),
+                          next.raw_inputs.size(), next.raw_outputs.data(), next.raw_outputs.size(),
+                          stream_));
   session_.synchronize();
 }
 
@@ -87,7 +92,8 @@ std::vector<std::byte> Workload::results() {
     for (const ingot_tensor& output : calls_[call].raw_outputs) {
       const size_t start = bytes.size();
       bytes.resize(start + Tensor(output).byte_count());
-      check(ingot_device_download(session_.raw(), output.data, bytes.data() + start, bytes.size() - start));
+      check(ingot_device_download(session_.raw(), output.data, bytes.data() + start,
+                                  bytes.size() - start));
     }
   }
   return bytes;
