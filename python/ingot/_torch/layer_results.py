@@ -46,9 +46,10 @@ class Probe:
 
     def __init__(self, module: Any, call: Any, device: str) -> None:
         """`module` is a copy that this may change, or such a copy of an ExportedProgram."""
+        args, kwargs = call
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", IngotWarning)
-            (self._program,) = sources.capture(module, *call, None, device, {}, lambda: None)
+            (self._program,) = sources.capture(module, args, kwargs, None, device, {}, lambda: None)
         nodes = [node for node in self._program.exported.graph.nodes if _is_layer(node)]
         self.layers = [Layer(node.name, *_origin(node, self._program.prefix)) for node in nodes]
         _return_copies(self._program, nodes)
@@ -57,6 +58,7 @@ class Probe:
         return run_in_fp32(self._program.exported, inputs)
 
     def compiled_like(self, model: Model, call: Any) -> list[torch.Tensor]:
+        args, kwargs = call
         stored = model.report.get("options", {})
         options = {name: stored[name] for name in _NUMERIC_OPTIONS if name in stored}
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
@@ -66,14 +68,14 @@ class Probe:
                 options["calibration_file"].write_bytes(calibration)
             probed = compile_module(
                 self._program,
-                *call,
+                args,
+                kwargs,
                 device=model.device,
                 converters=(model.compile_options or {}).get("converters"),
                 plugins=model._native.settings.plugins,
                 optimization_level=0,
                 **options,
             )
-        args, kwargs = call
         return list(probed(*args, **kwargs))
 
 
