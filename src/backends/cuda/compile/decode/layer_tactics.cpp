@@ -8,6 +8,7 @@ namespace ingot::cuda::decode {
 namespace {
 
 constexpr int64_t kMostRows = 4;
+constexpr int64_t kFewestChainedWeights = 4 << 20;
 constexpr int64_t kMostInputBytes = 56 << 10;  // of all rows, in shared memory
 constexpr int64_t kMostSumBytes = 8 << 10;
 constexpr int64_t kTileColumns = 4;  // as kernels/decode/weight_stream.cuh has it
@@ -161,7 +162,9 @@ void offer_streamed(const Offers& offers, const Layer& layer, int threads) {
   launch.shared_bytes = static_cast<int>(division.shared_bytes);
   // Its start is hidden, where the estimate counts a microsecond. Codes need more threads.
   const bool is_preferred = (threads > 256) == (layer.bits != 0);
-  offers.add(fmt::format("streamed_{}", threads), {std::move(launch)},
+  const bool is_chained = is_preferred && offers.target.architecture >= 90 && rows == 1 &&
+                          layer.columns() * layer.x.size(-1).value() >= kFewestChainedWeights;
+  offers.add(is_chained ? kChainedTactic : fmt::format("streamed_{}", threads), {std::move(launch)},
              is_preferred ? -5e-7 : -4e-7);
 }
 

@@ -5,6 +5,10 @@
 
 namespace ingot::cuda::decode {
 
+// A decoder's large layers are quickest when all run this tactic, since each then fills its ring
+// beside the one before it. Timing one layer cannot show that, so it is chosen wherever offered.
+inline constexpr const char* kChainedTactic = "streamed_in_chain";
+
 // As the functions of tactic.h. It offers the reference of each operation that only it knows.
 void add_tactics(const Operation& operation, const TacticContext& context,
                  std::vector<Tactic>& tactics);

@@ -64,6 +64,11 @@ void keep_forced(std::vector<Tactic>& tactics) {
   if (!std::all_of(tactics.begin(), tactics.end(), is_other)) std::erase_if(tactics, is_other);
 }
 
+void keep_chained(std::vector<Tactic>& tactics) {
+  const auto is_other = [](const Tactic& tactic) { return tactic.name != decode::kChainedTactic; };
+  if (!std::ranges::all_of(tactics, is_other)) std::erase_if(tactics, is_other);
+}
+
 void keep_within_workspace(std::vector<Tactic>& tactics, const Operation& operation,
                            int64_t limit) {
   if (limit < 0) return;
@@ -127,6 +132,7 @@ std::vector<Tactic> shortlist(std::vector<Tactic> tactics, const Operation& oper
                   [](const Tactic& tactic) { return std::isinf(tactic.estimated_seconds); });
   }
   keep_forced(tactics);
+  keep_chained(tactics);
   keep_within_workspace(tactics, operation, options.workspace_size);
   std::stable_sort(tactics.begin(), tactics.end(), [](const Tactic& a, const Tactic& b) {
     return a.estimated_seconds < b.estimated_seconds;
