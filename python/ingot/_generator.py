@@ -16,7 +16,7 @@ import numpy as np
 
 from ingot import _native
 from ingot import _text_native as native
-from ingot._load import load
+from ingot._load import NativeModel, load
 from ingot._model import Model
 from ingot._prompt import NativePrompt
 from ingot._tokenizer import Tokenizer, token_array
@@ -188,7 +188,7 @@ class Generator:
         return text
 
 
-def _release(generator: c_void_p, _model: Model) -> None:
+def _release(generator: c_void_p, _model: NativeModel) -> None:
     _native.library().generator_release(generator)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from ctypes import POINTER, Structure, c_char_p, c_double, c_int, c_int32, c_int64, c_size_t
 from ctypes import c_void_p as Pointer
-from typing import Any
+from typing import Any, ClassVar
 
 from ingot import _native
 from ingot.errors import BadInputError
@@ -17,7 +17,7 @@ FINISHES = (None, "end", "stop", "length", "context", "cancelled")
 class Sized(Structure):
     """A struct that begins with its own size."""
 
-    _fields_ = (("struct_size", c_size_t),)
+    _fields_: ClassVar[Any] = (("struct_size", c_size_t),)
 
     def __init__(self, **fields: Any) -> None:
         super().__init__(struct_size=ctypes.sizeof(self), **fields)

@@ -189,4 +189,5 @@ def _attention(
         sinks = s_aux.float().view(1, -1, 1, 1).expand(*scores.shape[:-1], 1)
         scores = torch.cat([scores, sinks], -1)
     weights = scores.softmax(-1)[..., : keys.shape[2]].to(values.dtype)
-    return (weights.unflatten(1, (keys.shape[1], -1)) @ values[:, :, None]).flatten(1, 2)
+    mixed: Tensor = weights.unflatten(1, (keys.shape[1], -1)) @ values[:, :, None]
+    return mixed.flatten(1, 2)

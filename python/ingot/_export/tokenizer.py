@@ -18,7 +18,7 @@ def standard_form(tokenizer: Any) -> Any:
         return tokenizer
     from transformers.integrations.mistral.tokenizer import convert_tekken_tokenizer
 
-    converted = convert_tekken_tokenizer(str(path))
+    converted: Any = convert_tekken_tokenizer(str(path))
     converted.add_bos_token = tokenizer.encode("a")[0] == tokenizer.bos_token_id
     return converted
 
