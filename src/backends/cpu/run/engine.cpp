@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/clock.h"
 #include "backends/cpu/run/kernel_table.h"
 #include "backends/cpu/run/kernels/elementwise.h"
 #include "backends/cpu/run/memory.h"
+#include "base/clock.h"
 #include "runtime/device.h"
 
 namespace ingot::cpu {
