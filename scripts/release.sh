@@ -13,6 +13,10 @@ python -m build --no-isolation --wheel --outdir "$scratch" -Cbuild-dir=build-man
   -Ccmake.define.CMAKE_TOOLCHAIN_FILE="$toolchain" -Ccmake.define.INGOT_CUDA=ON
 # This fails if anything in the wheel needs a newer system.
 auditwheel repair --plat "$platform" --only-plat --wheel-dir dist "$scratch"/*.whl
+if [[ -n $(find dist -name "*$version*$platform*.whl" -size +15000000c) ]]; then
+  echo "The wheel is above its limit of 15 MB" >&2
+  exit 1
+fi
 
 runtime=ingot-runtime-$version-$platform
 cmake --preset runners -B build-manylinux-runtime --toolchain "$toolchain" -DINGOT_CUDA=ON

@@ -20,9 +20,9 @@ static void enable_floating_point(void) {
 
 /* QEMU's flash is really RAM, so the protection unit makes its first 4 MB read-only. */
 static void protect_flash(void) {
-  set_register(0xE000ED9C, 1U << 4);                              /* region 0, at address 0 */
+  set_register(0xE000ED9C, 1U << 4);                             /* region 0, at address 0 */
   set_register(0xE000EDA0, 6U << 24 | 1U << 17 | 21U << 1 | 1U); /* read-only, of 2^22 bytes */
-  set_register(0xE000ED94, 5);                                    /* on, over the default map */
+  set_register(0xE000ED94, 5);                                   /* on, over the default map */
 }
 
 void reset(void) {

@@ -167,8 +167,9 @@ JNIEXPORT jlong JNICALL Java_ingot_Native_loadMemory(JNIEnv* env, jclass native,
                                                      jint threads) {
   Call call(env, native);
   return call.guard([&] {
-    const ingot::Model model = ingot::Model::from_memory(
-        env->GetDirectBufferAddress(file), env->GetDirectBufferCapacity(file), with_threads(threads));
+    const ingot::Model model =
+        ingot::Model::from_memory(env->GetDirectBufferAddress(file),
+                                  env->GetDirectBufferCapacity(file), with_threads(threads));
     return reinterpret_cast<jlong>(new OpenModel{call.pin(file), model});
   });
 }

@@ -69,8 +69,13 @@ class Contents {
 
   void copy_to(const fs::path& root) const {
     for (const auto& [place, source] : files_) {
-      fs::create_directories((root / place).parent_path());
-      fs::copy_file(source, root / place);
+      const fs::path folder = root / place.parent_path();
+      // A library keeps its full name too, which is the one that cuDNN looks for first.
+      const bool is_library = place.parent_path() == "ingot/lib";
+      const fs::path name = (is_library ? fs::canonical(source) : place).filename();
+      fs::create_directories(folder);
+      fs::copy_file(source, folder / name, fs::copy_options::skip_existing);
+      if (name != place.filename()) fs::create_symlink(name, root / place);
     }
   }
 
@@ -129,7 +134,8 @@ void add_nvidia_libraries(const EngineNeeds& needs, Contents& contents) {
       require(NvidiaLibrary::kCudnn, "cuDNN"),
       {"libcudnn.so", "libcudnn_graph.", "libcudnn_engines_", "libcudnn_heuristic."});
   const fs::path nvrtc = require(NvidiaLibrary::kNvrtc, "NVRTC");
-  const std::string builtins = "libnvrtc-builtins.so." + find_library(NvidiaLibrary::kNvrtc).version;
+  const std::string builtins =
+      "libnvrtc-builtins.so." + find_library(NvidiaLibrary::kNvrtc).version;
   contents.add_binary("ingot/lib", nvrtc);
   contents.add_binary("ingot/lib", nvrtc.parent_path() / builtins);
 }
@@ -158,7 +164,8 @@ class BundleCommand : public Command {
                                   program.filename().string()));
       contents.print();
     } catch (const fs::filesystem_error& error) {
-      stop(INGOT_IO_ERROR, "cannot bundle '{}': {}", error.path1().string(), error.code().message());
+      stop(INGOT_IO_ERROR, "cannot bundle '{}': {}", error.path1().string(),
+           error.code().message());
     }
     fmt::print("wrote {0}; make an image of it with: docker build {0}\n", output_);
     return 0;

@@ -29,7 +29,8 @@ std::string processor_fact(std::string_view key) {
 
 // Those that the kernels use.
 std::string processor_features() {
-  const std::string all = fmt::format(" {} {} ", processor_fact("flags"), processor_fact("Features"));
+  const std::string all =
+      fmt::format(" {} {} ", processor_fact("flags"), processor_fact("Features"));
   std::string used;
   for (const char* name : {"sse4_2", "avx2", "fma", "f16c", "avx_vnni", "avx512f", "avx512_vnni",
                            "avx512_bf16", "amx_int8", "amx_bf16", "asimd", "asimddp"}) {
@@ -93,7 +94,8 @@ class DoctorCommand : public Command {
     if (const Status status = cpu::choose_isa(isa); !status.ok()) {
       return problem(status.message(), is_capped ? "unset INGOT_CPU_ISA" : "use a newer processor");
     }
-    ok(fmt::format("CPU kernels: {}, on {} threads", cpu::name_of(isa), cpu::default_thread_count()));
+    ok(fmt::format("CPU kernels: {}, on {} threads", cpu::name_of(isa),
+                   cpu::default_thread_count()));
     if (is_capped) {
       note(fmt::format("INGOT_CPU_ISA allows nothing beyond {}", cap), "unset INGOT_CPU_ISA");
     }
@@ -164,7 +166,8 @@ class DoctorCommand : public Command {
     }
     const std::string install = python + " -m pip install ";
     if (last_line.find("No module named 'ingot'") != std::string::npos) {
-      return note(python + " has no torch-ingot, so only .pt2 files compile", install + "torch-ingot");
+      return note(python + " has no torch-ingot, so only .pt2 files compile",
+                  install + "torch-ingot");
     }
     if (last_line.ends_with("No module named 'torch'")) {
       return note(python + " has no PyTorch, so only .pt2 files compile", install + "torch");

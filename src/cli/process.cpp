@@ -76,7 +76,8 @@ Finished run_and_capture(const Strings& words) {
   close(ends[1]);
   std::string output = read_to_end(ends[0]);
   close(ends[0]);
-  if (error != 0) return {false, fmt::format("cannot run '{}': {}", words[0], std::strerror(error))};
+  if (error != 0)
+    return {false, fmt::format("cannot run '{}': {}", words[0], std::strerror(error))};
 
   int status = 0;
   const bool has_succeeded = waitpid(child, &status, 0) == child && status == 0;

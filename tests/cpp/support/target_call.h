@@ -38,7 +38,8 @@ inline ingot_status run_here(Call& call) {
   const ingot_load_options options = {.struct_size = sizeof options, .threads = call.threads};
   ingot_model* model = nullptr;
   ingot_session* session = nullptr;
-  ingot_status status = ingot_model_load_memory(call.file.data(), call.file.size(), &options, &model);
+  ingot_status status =
+      ingot_model_load_memory(call.file.data(), call.file.size(), &options, &model);
   if (status == nullptr) status = ingot_session_create(model, nullptr, &session);
   ingot_model_release(model);
   if (status != nullptr) return status;
