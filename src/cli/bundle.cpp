@@ -114,7 +114,7 @@ class Contents {
 };
 
 fs::path require(NvidiaLibrary library, const char* name) {
-  const std::string path = find_library(library).path;
+  fs::path path = find_library(library).path;
   if (!path.empty()) return path;
   stop(INGOT_IO_ERROR,
        "the file needs {}, which was not found: `ingot doctor` says how to get it, and a file "
