@@ -7,6 +7,8 @@ include(FetchContent)
 set(INGOT_SYSTEM_LIBRARIES "")
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   set(INGOT_SYSTEM_LIBRARIES pthread dl)
+elseif(INGOT_BARE_METAL)
+  set(INGOT_SYSTEM_LIBRARIES stdc++ m)
 endif()
 
 # Gets the sources, without adding the project to the build, and sets `folder` to them.

@@ -151,6 +151,8 @@ install_manylinux_toolchain() {
   local platform=linux-64
   [[ $(uname -m) == x86_64 ]] || platform=linux-$(uname -m)
   tools=$root/.tools/manylinux install_from_conda_forge "gxx_impl_$platform=12" "sysroot_$platform=2.28"
+  # This GCC would write its own folder into every program's run path.
+  sed -i 's|-rpath [^ }]*||' "$root"/.tools/manylinux/lib/gcc/*/*/specs
 }
 
 install_system_packages "$@"

@@ -17,7 +17,7 @@ SECTIONS {
   .bss (NOLOAD) : { bss_start = .; *(.bss*) *(COMMON) bss_end = .; } > RAM
 
   /* The C library's heap, for printf alone. */
-  .heap (NOLOAD) : ALIGN(8) { end = .; __end__ = .; . += 8K; } > RAM
+  .heap (NOLOAD) : ALIGN(8) { end = .; __end__ = .; . += 8K; heap_end = .; } > RAM
 
   pool_start = .;
   pool_end = ORIGIN(RAM) + LENGTH(RAM);

@@ -25,6 +25,15 @@ static void protect_flash(void) {
   set_register(0xE000ED94, 5);                                   /* on, over the default map */
 }
 
+/* newlib's own expects the stack to lie above the heap. */
+void* _sbrk(ptrdiff_t bytes) {
+  extern char end[], heap_end[];
+  static char* next = end;
+  if (bytes > heap_end - next) return (void*)-1;
+  next += bytes;
+  return next - bytes;
+}
+
 void reset(void) {
   enable_floating_point();
   protect_flash();

@@ -41,12 +41,16 @@ namespace {
 
 class NoKernels final : public Executor {
  public:
+  explicit NoKernels(const EngineView& view) : view_(view) {}
+
   Status begin_call(void* /*stream*/) override { return {}; }
   Status end_call() override { return {}; }
   Status synchronize() override { return {}; }
 
-  Status run_region(const Frame& /*frame*/, uint32_t /*first*/, uint32_t /*end*/) override {
-    return fail(INGOT_UNSUPPORTED, "there are no kernels");
+  // The test's plan has one such step, which copies the host's result to the output.
+  Status run_region(const Frame& frame, uint32_t first, uint32_t /*end*/) override {
+    const StepView step = view_.plan(frame.plan).step(first);
+    return copy(frame.tensors[step.inputs()[0]], frame.tensors[step.outputs()[0]]);
   }
 
   Status allocate(size_t bytes, void** memory) override {
@@ -80,6 +84,8 @@ class NoKernels final : public Executor {
     }
     return static_cast<std::byte*>(view.data) + offset * size_of(view.dtype);
   }
+
+  const EngineView& view_;
 };
 
 class PlainEngine final : public Engine {
@@ -92,7 +98,7 @@ class PlainEngine final : public Engine {
   }
   uint64_t weight_bytes() const override { return 0; }
   Status create_executor(bool /*deferred_checks*/, Owned<Executor>& executor) const override {
-    return executor.emplace<NoKernels>(allocator_);
+    return executor.emplace<NoKernels>(allocator_, view_);
   }
 
  private:

@@ -3,6 +3,7 @@
 import subprocess
 
 import ingot
+import pytest
 import torch
 from builds import (
     build,
@@ -23,7 +24,8 @@ pytestmark = needs("strip")
 def test_the_core_is_at_most_45_kb(tmp_path):
     core = build("smallest", name="core", targets=["core"]) / "bin/core"
     flip = Fn(lambda x: x.flip(0))
-    model = ingot.compile(flip, (torch.ones(3),), torch_executed_ops=["aten.flip.default"])
+    with pytest.warns(ingot.IngotWarning):
+        model = ingot.compile(flip, (torch.ones(3),), torch_executed_ops=["aten.flip.default"])
     model.save(tmp_path / "flip.ingot")
     file = (tmp_path / "flip.ingot").read_bytes()
     assert run(core, input=file) == "3 2 1\n"
