@@ -160,8 +160,8 @@ def test_bad_options(options, message, linear):
         ingot.compile(linear[0], **{"inputs": (randn(3, 4),), **options})
 
 
-def test_int8_is_refused(linear):
-    with pytest.raises(ingot.UnsupportedError, match="int8"):
+def test_int8_with_no_samples_is_refused(linear):
+    with pytest.raises(ingot.InvalidArgumentError, match="calibration is empty"):
         ingot.compile(linear[0], (randn(3, 4),), precision="int8", calibration=[])
 
 
