@@ -135,7 +135,11 @@ class TensorInfo(Structure):
 
 
 class SessionOptions(Structure):
-    _fields_ = (("struct_size", c_size_t), ("deferred_checks", c_int32), ("memory_limit", ctypes.c_uint64))
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("deferred_checks", c_int32),
+        ("memory_limit", ctypes.c_uint64),
+    )
 
 
 class SessionStats(Structure):
@@ -207,7 +211,16 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "session_release": (None, Pointer),
     "session_reset": (_STATUS, Pointer),
     "session_output_shapes": (_STATUS, Pointer, c_size_t, *_TENSORS, *_TENSORS),
-    "session_trace": (_STATUS, Pointer, c_size_t, *_TENSORS, Pointer, c_int32, TraceWriter, Pointer),
+    "session_trace": (
+        _STATUS,
+        Pointer,
+        c_size_t,
+        *_TENSORS,
+        Pointer,
+        c_int32,
+        TraceWriter,
+        Pointer,
+    ),
     "session_get_stats": (None, Pointer, Pointer),
     "device_allocate": (_STATUS, Pointer, c_size_t, Pointer),
     "device_release": (None, Pointer, Pointer),

@@ -204,7 +204,7 @@ def _loaded(model: Model | _Path) -> Model:
     return model if isinstance(model, Model) else load(model)
 
 
-def _release(stream: ctypes.c_void_p, _models: list[Model]) -> None:
+def _release(stream: ctypes.c_void_p, _models: object) -> None:
     _native.library().speech_release(stream)
 
 
