@@ -21,6 +21,17 @@ STREAMING = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _earlier_wins_a_tie(monkeypatch):
+    """A frame of two speakers is cached twice, and torch.topk may take either copy."""
+
+    def topk(scores, count, dim, **_):
+        ranked = scores.sort(dim=dim, descending=True, stable=True)
+        return tuple(part.narrow(dim, 0, count).clone() for part in ranked)
+
+    monkeypatch.setattr(torch, "topk", topk)
+
+
 def call(eager, samples):
     with torch.no_grad():
         return eager(torch.from_numpy(samples)[None], torch.tensor([len(samples)]))[0]
