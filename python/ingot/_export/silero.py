@@ -50,7 +50,7 @@ def accepts(request: Request) -> bool:
 
 
 def prepare(request: Request) -> Recipe:
-    script = _load(request.source) if isinstance(request.source, str) else request.source
+    script: Any = _load(request.source) if isinstance(request.source, str) else request.source
     try:
         context = script._model.context_size_samples
         detector = Detector(script._model).eval()
@@ -84,7 +84,7 @@ def _load(source: str) -> Any:
             raise UnsupportedError("Silero VAD comes in a package: pip install silero-vad")
         path = Path(package.origin).parent / "data" / "silero_vad.jit"
     try:
-        return torch.jit.load(path, map_location="cpu").eval()  # type: ignore[no-untyped-call]
+        return torch.jit.load(path, map_location="cpu").eval()
     except (OSError, RuntimeError, ValueError) as error:
         raise FileError(f"cannot load {path}: {error}") from error
 

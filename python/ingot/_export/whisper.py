@@ -40,7 +40,7 @@ class _CrossAttention(nn.Module):
         heard = nn.functional.scaled_dot_product_attention(queries, self.keys, self.values)
         return self.attention.out_proj(heard.transpose(1, 2).flatten(2))
 
-    def _heads(self, rows: Tensor) -> Tensor:
+    def _heads(self, rows: Tensor) -> Any:
         return rows.unflatten(2, (self.attention.num_heads, -1)).transpose(1, 2)
 
 
