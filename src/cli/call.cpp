@@ -80,8 +80,7 @@ Strings match_inputs(const MethodInfo& method, const Strings& given, bool may_be
   const size_t count = method.inputs.size();
   if (given.size() > count || (!may_be_fewer && given.size() < count)) {
     stop(INGOT_INVALID_ARGUMENT, "method '{}': expected {} --input flag{} ({}), got {}",
-         method.name, count, count == 1 ? "" : "s", names_of(method.inputs),
-         given.size());
+         method.name, count, count == 1 ? "" : "s", names_of(method.inputs), given.size());
   }
   Strings sources(method.inputs.size());
   Strings unnamed;

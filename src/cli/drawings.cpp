@@ -38,7 +38,8 @@ void add_times(Json& report, const Trace& trace) {
       return;
     }
   }
-  fmt::print(stderr, "warning: the times are of another engine than the file's, and are left out\n");
+  fmt::print(stderr,
+             "warning: the times are of another engine than the file's, and are left out\n");
 }
 
 std::string as_script_data(const Json& json) {
@@ -63,8 +64,9 @@ std::string dot_escaped(const std::string& name) {
 }
 
 std::string dot_cluster(const Json& engine, const Json& plan, int number) {
-  std::string dot = fmt::format("  subgraph cluster_{} {{\n    label=\"{} on {}\";\n", number,
-                                dot_escaped(text(plan, "name")), dot_escaped(text(engine, "target")));
+  std::string dot =
+      fmt::format("  subgraph cluster_{} {{\n    label=\"{} on {}\";\n", number,
+                  dot_escaped(text(plan, "name")), dot_escaped(text(engine, "target")));
   const Json& steps = field(plan, "steps");
   for (size_t index = 0; index < steps.size(); ++index) {
     const Json& step = steps[index];

@@ -59,7 +59,8 @@ void print_plan(const Json& engine, const Json& plan, bool with_steps) {
   fmt::print("  steps     {} in all{}\n", field(plan, "steps").size(), counts);
   if (!with_steps) return;
   for (const Json& step : field(plan, "steps")) {
-    fmt::print("    {}  {}  {}  {}\n", text(step, "precision"), text(step, "label"), text(step, "module"), text(step, "source"));
+    fmt::print("    {}  {}  {}  {}\n", text(step, "precision"), text(step, "label"),
+               text(step, "module"), text(step, "source"));
   }
 }
 
@@ -86,7 +87,8 @@ Json predict_memory(const Model& model, const CallArguments& call) {
         spelt.empty() ? Tensor::Shape(info.opt_shape, info.opt_shape + info.rank)
                       : parse_shape(spelt);
     if (!shape || shape->size() > INGOT_MAX_RANK) {
-      stop(INGOT_INVALID_ARGUMENT, "--input: expected a shape such as 8x3x224x224, got '{}'", spelt);
+      stop(INGOT_INVALID_ARGUMENT, "--input: expected a shape such as 8x3x224x224, got '{}'",
+           spelt);
     }
     ingot_tensor& input = inputs.emplace_back();
     input.dtype = info.dtype;
@@ -104,9 +106,10 @@ Json predict_memory(const Model& model, const CallArguments& call) {
 
 void print_prediction(const Json& memory) {
   const auto bytes = [&](const char* key) { return bytes_text(memory.at(key).get<uint64_t>()); };
-  fmt::print("\nfor these shapes: weights {}, and for each session state {}, arena {}, outputs {}{}\n",
-             bytes("weight_bytes"), bytes("state_bytes"), bytes("arena_bytes"), bytes("output_bytes"),
-             memory.at("is_data_dependent") ? ", where sizes from the data are typical" : "");
+  fmt::print(
+      "\nfor these shapes: weights {}, and for each session state {}, arena {}, outputs {}{}\n",
+      bytes("weight_bytes"), bytes("state_bytes"), bytes("arena_bytes"), bytes("output_bytes"),
+      memory.at("is_data_dependent") ? ", where sizes from the data are typical" : "");
 }
 
 void print_summary(const std::string& path, const Json& report, bool with_steps) {
@@ -137,7 +140,8 @@ class InspectCommand : public Command {
         {"--html", &as_html_, "Print a web page, with times if the model can run here"},
         {"-o,--output", &output_, "Write the JSON, graph or page to a file", "FILE"},
         {"--trace", &trace_, "Take the page's times from this trace", "FILE"},
-        {"-i,--input", &call_.inputs, "A shape to predict memory for, as 8x3x224x224", "[NAME=]SHAPE"},
+        {"-i,--input", &call_.inputs, "A shape to predict memory for, as 8x3x224x224",
+         "[NAME=]SHAPE"},
         {"--method", &call_.method, "The one to predict or time; default: the first"},
     };
   }

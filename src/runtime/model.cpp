@@ -54,7 +54,8 @@ Status parse_device(const char* name, ingot_device& device) {
 Status Model::create(const ingot_load_options& options, ModelPtr& model) {
   const ingot_allocator& allocator = options.allocator != nullptr ? *options.allocator : kHeap;
   if (allocator.allocate == nullptr || allocator.release == nullptr) {
-    return fail(INGOT_INVALID_ARGUMENT, "options: expected an allocator with `allocate` and `release`");
+    return fail(INGOT_INVALID_ARGUMENT,
+                "options: expected an allocator with `allocate` and `release`");
   }
   void* memory = allocator.allocate(allocator.user, sizeof(Model), alignof(Model));
   if (memory == nullptr) return fail(INGOT_OUT_OF_MEMORY, "out of memory: could not make a model");

@@ -118,7 +118,9 @@ class _Graph:
             if self._rebuilds > _REBUILDS_BEFORE_THAWING and self._weights:
                 self._thaw()
                 return self._models(args)
-            self._built = {key: each for key, each in self._built.items() if each.weights.is_alive()}
+            self._built = {
+                key: each for key, each in self._built.items() if each.weights.is_alive()
+            }
             built = self._built[key] = _Built(WeightWatch(weights))
         constants = tuple(repr(_value_of(args[index])) for index in self._constants)
         if constants not in built.models and len(built.models) == _SPECIALISATION_LIMIT:

@@ -15,8 +15,8 @@ from typing import Any
 
 import torch
 
-_is_marked = torch._C._is_cow_tensor
-_address = torch._C._data_address
+_is_marked = torch._C._is_cow_tensor  # type: ignore[attr-defined]
+_address = torch._C._data_address  # type: ignore[attr-defined]
 
 
 class WeightWatch:

@@ -26,7 +26,8 @@ std::vector<std::string> default_targets([[maybe_unused]] const CompileOptions& 
   return {""};
 }
 
-std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target, TacticLog* log) {
+std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target,
+                                      TacticLog* log) {
   if (options.device.kind == INGOT_CPU) return cpu::make_backend(options, target, log);
 #ifdef INGOT_WITH_CUDA
   return cuda::make_backend(options, target, log);

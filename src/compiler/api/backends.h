@@ -20,6 +20,7 @@ ingot_device_kind device_of_target(const std::string& target);
 std::vector<std::string> default_targets(const CompileOptions& options);
 
 // The back end for `options.device`. `target` is empty for this host's.
-std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target, TacticLog* log = nullptr);
+std::unique_ptr<Backend> make_backend(const CompileOptions& options, const std::string& target,
+                                      TacticLog* log = nullptr);
 
 }  // namespace ingot

@@ -47,7 +47,8 @@ std::vector<StepFacts> find_step_facts(const Plan& plan) {
     after.erase(std::unique(after.begin(), after.end()), after.end());
     for (const TensorRef& output : step.outputs) {
       std::vector<int>& earlier = writers[output.buffer.get()];
-      if (element_count(output.shape) * size_of(output.dtype) == output.buffer->bytes) earlier.clear();
+      if (element_count(output.shape) * size_of(output.dtype) == output.buffer->bytes)
+        earlier.clear();
       earlier.push_back(index);
     }
     all[index].precision = precision_of(step);
@@ -55,7 +56,8 @@ std::vector<StepFacts> find_step_facts(const Plan& plan) {
   }
   for (const Lifetime& lifetime : find_lifetimes(plan.steps, /*reuse_distance=*/0)) {
     const int64_t bytes = lifetime.buffer->bytes.hint();
-    for (int index = lifetime.first; index <= lifetime.last; ++index) all[index].live_bytes += bytes;
+    for (int index = lifetime.first; index <= lifetime.last; ++index)
+      all[index].live_bytes += bytes;
   }
   return all;
 }

@@ -57,7 +57,7 @@ ConverterTable::ConverterTable() {
         add_reduction_converters,  add_resize_converters,      add_sampling_converters,
         add_scatter_converters,    add_selection_converters,   add_slice_converters,
         add_sort_converters,       add_statistics_converters,  add_unary_converters,
-        add_view_converters, add_quantized_converters}) {
+        add_view_converters,       add_quantized_converters}) {
     add_family(*this);
   }
   for (const auto& [name, converter] : for_reals_) names_.push_back(name);

@@ -14,9 +14,8 @@ using Expression = GuardExpression;
 using Kind = Expression::Kind;
 
 constexpr std::pair<std::string_view, Kind> kFunctionsOfOne[] = {
-    {"abs(", Kind::kAbs},          {"math.floor(", Kind::kFloor},
-    {"math.ceil(", Kind::kCeil},   {"math.trunc(", Kind::kTrunc},
-    {"int(", Kind::kTrunc},        {"round(", Kind::kRound},
+    {"abs(", Kind::kAbs},          {"math.floor(", Kind::kFloor},    {"math.ceil(", Kind::kCeil},
+    {"math.trunc(", Kind::kTrunc}, {"int(", Kind::kTrunc},           {"round(", Kind::kRound},
     {"math.sqrt(", Kind::kSqrt},   {"torch._sym_sqrt(", Kind::kSqrt}};
 
 Expression leaf(Size size) {

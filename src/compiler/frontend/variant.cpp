@@ -136,10 +136,15 @@ class VariantConverter {
     for (const std::string& code : source_.guards_code) {
       if (const auto holds = parse_guard_code(code, source_, state_.symbols)) {
         builder_.require_at_least_zero(*holds - 1, "the export assumes that " + code);
-      } else if (code.find(".stride()") != code.npos || code.find(".storage_offset()") != code.npos) {
-        result_.warnings.push_back("Ingot does not check what the export assumes of memory: " + code);
+      } else if (code.find(".stride()") != code.npos ||
+                 code.find(".storage_offset()") != code.npos) {
+        result_.warnings.push_back("Ingot does not check what the export assumes of memory: " +
+                                   code);
       } else {
-        refuse("the export assumes something that Ingot cannot check: {}; compile the module from Python, or export it with those sizes fixed", code);
+        refuse(
+            "the export assumes something that Ingot cannot check: {}; compile the module from "
+            "Python, or export it with those sizes fixed",
+            code);
       }
     }
   }

@@ -160,7 +160,8 @@ class NodeVerifier {
               compute_type(in(0).dtype()) == compute_type(in(1).dtype()),
           "keys and values of one dtype, computed as the queries are");
     for (const int i : {3, 4}) {
-      check(in(i).dtype() == DType::kInt64 && may_equal(in(i).shape(), {in(0).size(0), in(0).size(2)}),
+      check(in(i).dtype() == DType::kInt64 &&
+                may_equal(in(i).shape(), {in(0).size(0), in(0).size(2)}),
             "int64 bounds for each query");
     }
   }

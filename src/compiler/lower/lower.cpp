@@ -177,8 +177,8 @@ class Emitter {
       if (i < updated) schedule_.copy(places_.at(node.inputs[i]), outputs[i], node.origin);
     }
     if (node.op != Op::kScatter || !is_empty(node.inputs[1].shape())) {
-      schedule_.add(Operation{
-          node.op, node.attributes, node.program, operands(node, updated), outputs, node.origin});
+      schedule_.add(Operation{node.op, node.attributes, node.program, operands(node, updated),
+                              outputs, node.origin});
     }
     for (int i = 0; i < outputs.size(); ++i) {
       schedule_.copy(outputs[i], places_.at(node.result(i)), node.origin);
