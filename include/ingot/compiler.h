@@ -51,8 +51,8 @@ INGOT_API ingot_status ingot_compiler_add_ingot(ingot_compiler* compiler, const 
 /* Adds the programs, options and assets that `model` was compiled from, with new weights by their
  * state_dict names. The build then takes the model's own choice of kernels, and times none. Options
  * that are already set stay, and test cases are dropped. With `is_partial`, a weight that is not
- * given keeps its value. The weights are host tensors, and must stay unchanged until the compiler
- * is released. */
+ * given keeps its value. An unknown name is an error, unless it is given with '?' in front. The
+ * weights are host tensors, and must stay unchanged until the compiler is released. */
 INGOT_API ingot_status ingot_compiler_add_refit(ingot_compiler* compiler, ingot_model* model,
                                                 const char* const* weight_names,
                                                 const ingot_tensor* weights, size_t weight_count,

@@ -36,7 +36,24 @@ def _weights_of(source: Any) -> Mapping[str, Any]:
     if not hasattr(source, "named_buffers"):
         raise InvalidArgumentError(f"expected a state_dict or a module, got {show(source)}")
     stored = source.state_dict() if callable(source.state_dict) else source.state_dict
-    return dict(source.named_buffers()) | dict(stored)
+    return _tensor_attributes(source) | dict(source.named_buffers()) | dict(stored)
+
+
+def _tensor_attributes(source: Any) -> dict[str, Any]:
+    """Tensors that are neither parameters nor buffers. The "?" lets the model lack any of them."""
+    if not hasattr(source, "named_modules"):  # an exported program
+        found = dict(source.constants)
+    else:
+        found = {
+            f"{path}.{name}".lstrip("."): value
+            for path, module in source.named_modules(remove_duplicate=False)
+            for name, value in vars(module).items()
+        }
+    return {
+        f"?{name}": value.detach()
+        for name, value in found.items()
+        if _arrays.is_torch(value) and not value.is_sparse and not value.is_meta
+    }
 
 
 def refit(

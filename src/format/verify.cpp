@@ -213,7 +213,9 @@ class PlanVerifier {
     const bool inputs_are_real = accepts_typical_inputs();
     for (const fb::Tensor* view : *plan_.tensors()) {
       const bool is_weight = static_cast<Storage>(view->storage()) == Storage::kConstant;
-      if (!(is_weight && view->is_static()) && !(inputs_are_real && view->stage() == 0)) continue;
+      const bool is_known =
+          (is_weight && view->is_static()) || (inputs_are_real && view->stage() == 0);
+      if (!is_known) continue;
       const int64_t reach = typical_reach(*view);
       if (reach < 0 || reach > typical_capacity(*view)) return false;
     }

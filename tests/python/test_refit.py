@@ -165,3 +165,20 @@ def test_a_file_can_leave_its_graph_out(file):
     assert len(model.to_bytes()) < len(file)
     with pytest.raises(ingot.UnsupportedError, match="refittable"):
         model.refit(net(1))
+
+
+def test_a_module_also_gives_its_plain_tensor_attributes():
+    class Scaled(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = nn.Linear(8, 8)
+            self.layer.shift = torch.rand(8)
+            self.scale, self.unused = torch.rand(8), torch.rand(3)
+
+        def forward(self, x):
+            return self.layer(x) * self.scale + self.layer.shift
+
+    x, new = torch.randn(2, 8), Scaled()
+    model = ingot.compile(Scaled(), (x,))
+    model.refit(new)
+    assert error(model(x), new(x)) < 1e-5

@@ -11,7 +11,7 @@ import contextlib
 import weakref
 import zlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -21,7 +21,7 @@ _address = torch._C._data_address  # type: ignore[attr-defined]
 
 class WeightWatch:
     # Graphs share weights, so one graph's marking must not hide a write from another.
-    _checksums: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+    _checksums: ClassVar[weakref.WeakKeyDictionary[Any, int]] = weakref.WeakKeyDictionary()
     _markings = 0
 
     def __init__(self, weights: Sequence[torch.Tensor]) -> None:

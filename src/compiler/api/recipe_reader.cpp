@@ -135,12 +135,31 @@ ConstantPtr old_value(const stored::Weight& table, const FindStored& find_stored
   return std::make_shared<const Constant>(std::move(value));
 }
 
-// Such as the further layers of a deeper model, which must not be dropped unseen.
-void refuse_unknown_names(const stored::Recipe& recipe, const NamedWeights& given) {
+std::set<std::string> names_in(const stored::Recipe& recipe) {
   std::set<std::string> known;
   for (const stored::Weight* table : *recipe.weights()) {
     for (const flatbuffers::String* name : *table->names()) known.insert(name->str());
   }
+  return known;
+}
+
+// A name that begins with '?' counts only if the model has it.
+NamedWeights without_unwanted_offers(const stored::Recipe& recipe, const NamedWeights& given) {
+  const std::set<std::string> known = names_in(recipe);
+  NamedWeights wanted;
+  for (const auto& [name, value] : given) {
+    if (!name.starts_with('?')) {
+      wanted[name] = value;
+    } else if (known.contains(name.substr(1))) {
+      wanted.emplace(name.substr(1), value);
+    }
+  }
+  return wanted;
+}
+
+// Such as the further layers of a deeper model, which must not be dropped unseen.
+void refuse_unknown_names(const stored::Recipe& recipe, const NamedWeights& given) {
+  const std::set<std::string> known = names_in(recipe);
   Names unknown;
   for (const auto& [name, value] : given) {
     if (!known.contains(name)) unknown.push_back(name);
@@ -181,7 +200,8 @@ Recipe read_recipe(std::string_view asset, const FindStored& find_stored,
                    const NamedWeights& weights, bool is_partial) {
   const std::vector<uint8_t> plain = unpack(asset);
   const stored::Recipe& table = *stored::GetRecipe(plain.data());
-  const std::vector<ConstantPtr> chosen = choose_weights(table, find_stored, weights, is_partial);
+  const std::vector<ConstantPtr> chosen =
+      choose_weights(table, find_stored, without_unwanted_offers(table, weights), is_partial);
 
   NamedWeights all;  // under every name, so that the next recipe knows them too
   for (size_t index = 0; index < chosen.size(); ++index) {
