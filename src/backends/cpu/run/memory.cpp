@@ -58,7 +58,7 @@ Status WeightStore::find_or_add(const TensorView& source, uint64_t format, size_
                                 void*& memory, bool& is_new) {
   Entry* entry = newest_entry_;
   while (entry != nullptr &&
-         !(same_view(entry->source, source) && entry->format == format && entry->bytes == bytes)) {
+         (!same_view(entry->source, source) || entry->format != format || entry->bytes != bytes)) {
     entry = entry->previous;
   }
   is_new = entry == nullptr;
