@@ -165,6 +165,7 @@ setup-test:
 
 setup-lint:
 	@$(SETUP) lint
+	@$(SETUP) new-tidy || echo "The older clang-tidy will do, at a quarter of the speed"
 
 # pip would call the compiler g++, and then share nothing with build/ through ccache.
 $(INSTALLED): $(PACKAGE_SOURCES) | setup

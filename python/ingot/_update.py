@@ -67,7 +67,10 @@ def refit(
         try:
             held.append(_arrays.borrow_on_host(value, weights.setdefault(name, _native.Tensor())))
         except (BadInputError, NotImplementedError, RuntimeError) as error:
-            raise InvalidArgumentError(f"weight {name!r}: {error}") from None
+            if not name.startswith("?"):
+                raise InvalidArgumentError(f"weight {name!r}: {error}") from None
+            del weights[name]
+            warn(f"the attribute {name[1:]!r} stays as it was: {error}")
     progress = Progress(options.pop("timeout", None))
     options |= _options.cache(options.pop("cache", None))
     try:

@@ -1,5 +1,6 @@
 """Parakeet against transformers, small and random."""
 
+import copy
 import functools
 import itertools
 
@@ -56,6 +57,10 @@ def timed_transducer_tokens(eager, processor, inputs):
     return texts[0], tokens[0]
 
 
+def timed_words(result):
+    return [(w.text, w.start, w.end) for segment in result.segments for w in segment.words]
+
+
 def words_from(tokens):
     words = []
     for token in tokens:
@@ -93,8 +98,30 @@ def test_features_logits_text_and_word_times(build, kind, device):
         result = stream.run(samples)
         assert len({token["token"] for token in tokens}) > 3
         assert result.text == text
-        words = [(w.text, w.start, w.end) for segment in result.segments for w in segment.words]
-        assert words == words_from(tokens)
+        assert timed_words(result) == words_from(tokens)
+
+
+@torch.no_grad()
+def test_a_duration_of_zero_stays_on_its_frame(build):
+    eager, processor, _ = build("tdt", "cpu")
+    eager = copy.deepcopy(eager)
+    eager.joint.head.bias.data[eager.config.vocab_size] += 5
+    samples = samples_of(PATHS[1])
+    text, tokens = timed_transducer_tokens(eager, processor, processor(samples, sampling_rate=RATE))
+    assert any(a["start"] == b["start"] for a, b in itertools.pairwise(tokens))
+    result = speech.transcribe(ingot.export(eager, processor=processor, context=100), samples)
+    assert result.text == text
+    assert timed_words(result) == words_from(tokens)
+
+
+@pytest.mark.parametrize("kind", ["ctc", pytest.param("tdt", marks=pytest.mark.full)])
+def test_scores_that_are_not_finite_are_an_error(build, kind):
+    eager, processor, _ = build(kind, "cpu")
+    eager = copy.deepcopy(eager)
+    (eager.ctc_head if kind == "ctc" else eager.joint.head).bias.data[9] = torch.nan
+    model = ingot.export(eager, processor=processor, context=100)
+    with pytest.raises(ingot.Error, match="scores are not finite"):
+        speech.transcribe(model, samples_of(PATHS[1]))
 
 
 def test_a_long_recording_is_cut_at_a_pause(build):

@@ -182,3 +182,8 @@ def test_a_module_also_gives_its_plain_tensor_attributes():
     model = ingot.compile(Scaled(), (x,))
     model.refit(new)
     assert error(model(x), new(x)) < 1e-5
+
+    new.table = torch.ones([1] * 13)
+    with pytest.warns(UserWarning, match="'table' stays as it was"):
+        model.refit(new)
+    assert error(model(x), new(x)) < 1e-5

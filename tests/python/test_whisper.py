@@ -127,6 +127,8 @@ def test_bad_requests(pair_of):
         speech.Stream(model, vad=model)
     with pytest.raises(ingot.InvalidArgumentError, match="sample rate"):
         speech.Stream(model, rate=7)
+    with pytest.raises(ingot.InvalidArgumentError, match="has a fixed context"):
+        ingot.export(pair_of("random").eager, context=100)
 
     stream, samples = speech.Stream(model), samples_of(PATHS[1])
     expected = stream.run(samples).text

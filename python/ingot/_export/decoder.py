@@ -69,12 +69,14 @@ class Decoder(nn.Module):
 
     def decode(self, history: Tensor) -> Tensor:
         position = self.position.clone()
-        return self._advance(history, history[position], position, None, None)
+        # Steps that were queued behind a refused token still run.
+        return self._advance(history, history[position].clamp(min=0), position, None, None)
 
     def sample(self, history: Tensor, logits: Tensor, controls: Tensor, noise: Tensor) -> Tensor:
         """Replaces the best token by a drawn one. `noise` has a uniform number per position."""
         logits = sampling.penalize(logits, history, self.position, controls[3])
         token = sampling.draw(logits, controls[0], controls[1], controls[2], noise[self.position])
+        token = torch.where(history[self.position] < 0, -1, token)
         history.index_copy_(0, self.position, token)
         return token
 
@@ -101,7 +103,7 @@ class Decoder(nn.Module):
         with self.cache.at(positions, ends):
             logits = self._logits(inputs, positions, last)
         following = (positions if last is None else positions[last]) + 1
-        history.index_copy_(0, following, logits.argmax(0, keepdim=True))
+        history.index_copy_(0, following, sampling.best(logits[None]))
         self.position.copy_(following)
         return logits
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ingot._export.features import nemo_features
 from ingot._export.processor_files import processor_source
 from ingot._export.request import Recipe, Request, transformers
+from ingot._export.sampling import best
 from ingot._export.tokenizer import tokenizer_asset
 from ingot._input import Input
 
@@ -34,7 +35,7 @@ class Classifier(nn.Module):
     def encode(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """From [frames, bands] to each output frame's best token, and its logits."""
         logits = self.model(features[None].to(self.model.dtype)).logits[0]
-        return logits.argmax(-1), logits
+        return best(logits), logits
 
 
 class Transducer(nn.Module):
@@ -69,9 +70,9 @@ class Transducer(nn.Module):
         """Each frame's best token and the index of its best duration, and their logits."""
         logits = self.model.joint(self.predicted, frames.to(self.predicted.dtype))
         vocabulary = self.model.config.vocab_size
-        tokens = logits[:, :vocabulary].argmax(-1)
+        tokens = best(logits[:, :vocabulary])
         has_durations = logits.shape[1] > vocabulary
-        durations = logits[:, vocabulary:].argmax(-1) if has_durations else torch.zeros_like(tokens)
+        durations = best(logits[:, vocabulary:]) if has_durations else torch.zeros_like(tokens)
         return torch.stack([tokens, durations], -1), logits
 
 

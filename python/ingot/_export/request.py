@@ -82,6 +82,10 @@ class Request:
         with self._loading():
             return auto_class.from_pretrained(self.source)
 
+    def refuse_context(self) -> None:
+        if self.context is not None:
+            raise InvalidArgumentError(f"{self.name} has a fixed context, so give none")
+
     @property
     def compile_precision(self) -> str | None:
         """A model that is in half precision already keeps the FP32 parts that its authors chose."""

@@ -1,4 +1,4 @@
-"""Draws a token in the graph, for a GPU. src/tasks/text/sampler.cpp does the same on a CPU."""
+"""Chooses a token in the graph. On a CPU, src/tasks/text/sampler.cpp makes the random draws."""
 
 from __future__ import annotations
 
@@ -10,10 +10,17 @@ _ROUNDS = (6, 5, 5, 5, 5, 5)
 _COLUMNS = 256
 
 
+def best(scores: Tensor) -> Tensor:
+    """The index of each row's highest score, or -1, which the runner refuses, if not finite."""
+    index = scores.argmax(-1, keepdim=True)  # a NaN counts as the highest
+    return torch.where(scores.gather(-1, index).isfinite(), index, -1)[..., 0]
+
+
 def penalize(logits: Tensor, history: Tensor, length: Tensor, penalty: Tensor) -> Tensor:
     """Makes each of the first `length` tokens of `history` less likely."""
     size = logits.shape[0]
-    counts = (torch.arange(history.shape[0], device=history.device) < length) & (history < size)
+    is_token = (history >= 0) & (history < size)
+    counts = (torch.arange(history.shape[0], device=history.device) < length) & is_token
     seen = logits.new_zeros(size + 1).index_fill(0, torch.where(counts, history, size), 1)[:size]
     return torch.where(
         seen > 0, torch.where(logits < 0, logits * penalty, logits / penalty), logits

@@ -50,6 +50,7 @@ def accepts(request: Request) -> bool:
 
 
 def prepare(request: Request) -> Recipe:
+    request.refuse_context()
     script: Any = _load(request.source) if isinstance(request.source, str) else request.source
     try:
         context = script._model.context_size_samples

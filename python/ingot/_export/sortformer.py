@@ -60,6 +60,7 @@ def accepts(request: Request) -> bool:
 
 
 def prepare(request: Request) -> Recipe:
+    request.refuse_context()
     model: Any = _load(request.source) if isinstance(request.source, str) else request.source
     if model.training:
         raise InvalidArgumentError("the model is in training mode: call eval() first")

@@ -15,6 +15,7 @@ from ingot._export.features import whisper_features
 from ingot._export.processor_files import processor_source
 from ingot._export.request import Recipe, Request, transformers
 from ingot._export.ring_cache import RingCache
+from ingot._export.sampling import best
 from ingot._input import Input
 from ingot.errors import UnsupportedError
 
@@ -79,7 +80,7 @@ class Transcriber(nn.Module):
         text = self.model.get_input_embeddings()(token[None])
         with self.text_cache.advance(1) as positions:
             logits = self.model.lm_head(self._read(text + audio.to(text.dtype), positions))[0]
-        return logits.argmax(-1), logits[0]
+        return best(logits), logits[0]
 
     def _hear(self, embedded: Tensor, positions: Tensor) -> Any:
         return self.model.model.audio_tower(

@@ -95,6 +95,7 @@ def accepts(request: Request) -> bool:
 
 
 def prepare(request: Request) -> Recipe:
+    request.refuse_context()
     processor = request.load_processor(transformers().AutoProcessor)
     model = request.load_model(transformers().AutoModelForSpeechSeq2Seq)
     extractor, config = processor.feature_extractor, model.config

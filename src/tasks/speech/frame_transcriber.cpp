@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "tasks/common/scores.h"
 #include "tasks/speech/listener.h"
 #include "tasks/speech/transcript.h"
 
@@ -77,7 +78,7 @@ class FrameTranscriber final : public Listener {
   void collapse(const std::vector<int64_t>& best, SpeechResult& result) {
     for (int64_t first = 0, end = 0; first < std::ssize(best); first = end) {
       while (end < std::ssize(best) && best[end] == best[first]) ++end;
-      if (best[first] != blank_) add(best[first], first, end, result);
+      if (checked_choice(best[first]) != blank_) add(best[first], first, end, result);
     }
   }
 
@@ -102,9 +103,9 @@ class FrameTranscriber final : public Listener {
           unread ? runner_.call(predict, {rows, Tensor::view(&*unread, {1})})[0]
                  : runner_.call(join, {rows})[0]);
       for (unread.reset(); !unread && frame < std::min(first + block, frames);) {
-        const int64_t token = choices.at(2 * (frame - first));
-        const int64_t span =
-            durations.empty() ? 1 : durations.at(choices.at(2 * (frame - first) + 1));
+        const int64_t token = checked_choice(choices.at(2 * (frame - first)));
+        const int64_t duration = checked_choice(choices.at(2 * (frame - first) + 1));
+        const int64_t span = durations.empty() ? 1 : durations.at(duration);
         int64_t advance = durations.empty() ? 0 : std::clamp<int64_t>(span, 0, frames);
         if (token != blank_) {
           add(token, frame, frame + span, result);

@@ -2,6 +2,7 @@
 // and most tokens are padding. The model's caches are rings, so a stream may go on for ever.
 #include <algorithm>
 
+#include "tasks/common/scores.h"
 #include "tasks/speech/listener.h"
 #include "tasks/speech/transcript.h"
 
@@ -64,7 +65,7 @@ class LiveTranscriber final : public Listener {
     if (position_ < std::ssize(prompt_)) token_ = prompt_[position_];
     const Tensor best = runner_.call(decode_, {audio, Tensor::view(&token_, {1})})[0];
     if (++position_ < std::ssize(prompt_)) return;
-    token_ = runner_.read<int64_t>(best).at(0);
+    token_ = checked_choice(runner_.read<int64_t>(best).at(0));
     if (token_ == end_of_text_) token_ = padding_;  // only the audio's end ends a stream
 
     const int64_t step = position_ - 1 - steps_before_ - delay_;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "tasks/common/error.h"
+#include "tasks/common/scores.h"
 
 namespace ingot::tasks {
 namespace {
@@ -34,6 +35,7 @@ SpanRules::SpanRules(const SpeechModel& model, const ingot_speech_rules& given)
       rate(model.rate) {}
 
 void SpanFinder::add(float probability, SpeechResult& result) {
+  if (std::isnan(probability)) refuse_scores();
   if (probability >= rules_.threshold) {
     pause_.reset();
     if (!start_) start_ = now_;

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "tasks/common/error.h"
+#include "tasks/common/scores.h"
 
 namespace ingot::tasks {
 namespace {
@@ -113,9 +114,7 @@ Tokens WindowDecoder::decode(bool with_timestamps) {
     }
     if (with_timestamps) apply_timestamp_rules(tokens);
     const float best = largest(logits_);
-    if (!std::isfinite(best)) {
-      stop(INGOT_BAD_INPUT, "the model's scores are not finite: export it at a wider precision");
-    }
+    if (!std::isfinite(best)) refuse_scores();
     token = static_cast<Token>(std::ranges::find(logits_, best) - logits_.begin());
     if (token == end_of_text_) break;
     tokens.push_back(token);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "tasks/common/error.h"
+#include "tasks/common/scores.h"
 
 namespace ingot::tasks {
 namespace {
@@ -88,6 +89,11 @@ void Decoder::forget() {
   cached_ = 0;
 }
 
+void Decoder::distrust_cache() {
+  forget();
+  is_cache_spoilt_ = true;
+}
+
 // The last token is always read again, for its logits.
 size_t Decoder::reusable(const Prompt& prompt) const {
   const size_t most = std::min(cached_, prompt.tokens.size() - 1);
@@ -105,6 +111,8 @@ size_t Decoder::reusable(const Prompt& prompt) const {
 
 std::optional<size_t> Decoder::prefill(const Prompt& prompt,
                                        const std::atomic<bool>& is_cancelled) {
+  if (is_cache_spoilt_) runner_.reset();
+  is_cache_spoilt_ = false;
   const size_t reused = reusable(prompt);
   tokens_ = prompt.tokens;
   blocks_ = prompt.blocks;
@@ -185,7 +193,7 @@ Token Decoder::next(size_t wanted) {
       extend_on_host();
     }
   }
-  return tokens_[delivered_++];
+  return static_cast<Token>(checked_choice(tokens_[delivered_++]));
 }
 
 void Decoder::step() {

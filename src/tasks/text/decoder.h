@@ -31,6 +31,8 @@ class Decoder {
   // Reads what the cache lacks of `prompt`, and gives how many tokens it had; nothing if cancelled.
   std::optional<size_t> prefill(const Prompt& prompt, const std::atomic<bool>& is_cancelled);
   void forget();
+  // Also has the cache zeroed: a NaN in a masked slot passes through attention that is spelt out.
+  void distrust_cache();
 
   // After `prefill`, these draw the reply. Up to `wanted` tokens may be made ahead of their turn.
   void set_sampling(const Sampling& sampling);
@@ -70,6 +72,7 @@ class Decoder {
   size_t cached_ = 0;     // all the tokens, or all but a last one that was drawn
   size_t delivered_ = 0;  // the tokens that the caller has seen
   size_t burst_ = 1;
+  bool is_cache_spoilt_ = false;
   Sampling sampling_;
   Sampler sampler_;
 };

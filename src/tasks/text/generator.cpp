@@ -94,7 +94,8 @@ auto Generator::resetting_on_failure(Action action) {
   try {
     return action();
   } catch (...) {
-    reset();
+    reply_.reset();
+    decoder_.distrust_cache();
     throw;
   }
 }

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <functional>
 
+#include "tasks/common/scores.h"
+
 namespace ingot::tasks {
 namespace {
 
@@ -23,10 +25,11 @@ float Sampling::noise_at(size_t position) const {
 
 Token Sampler::draw(std::span<float> logits, std::span<const Token> history,
                     const Sampling& sampling) {
-  for (float& logit : logits) logit = std::isnan(logit) ? -INFINITY : logit;
+  if (std::ranges::any_of(logits, [](float logit) { return std::isnan(logit); })) refuse_scores();
   if (sampling.repetition_penalty != 1) penalize(logits, history, sampling.repetition_penalty);
   const auto best = static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
-  if (sampling.temperature == 0 || !std::isfinite(logits[best])) return best;
+  if (!std::isfinite(logits[best])) refuse_scores();
+  if (sampling.temperature == 0) return best;
 
   const float least = least_of_top(logits, sampling.top_k);
   candidates_.clear();

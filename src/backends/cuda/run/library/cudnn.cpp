@@ -36,8 +36,7 @@ class Suggestion {
     const bool is_float32 = problem.operands[0].dtype() == DType::kFloat32;
     const bool is_tf32 = is_float32 && problem.settings.allows_tf32 != 0;
     const bool would_round = is_float32 && !is_tf32 && has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
-    return !would_round &&
-           !has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) &&
+    return !would_round && !has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) &&
            !has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) &&
            !has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) && !has(CUDNN_NUMERICAL_NOTE_FFT) &&
            !has(CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13);
