@@ -98,7 +98,8 @@ macos-zig: setup-build ## For Arm macOS, from any host
 ##@ Working on Ingot
 
 test: build install ## Run the C++ and Python tests; those that need a GPU are skipped without one
-	@$(SETUP) arm64 cortex-m java speech serving || echo "The tests that need those will be skipped"
+	@$(SETUP) arm64 cortex-m java speech serving || \
+		$(if $(STRICT),exit,echo "The tests that need those will be skipped")
 	$(CTEST)
 	$(PYTEST)
 
@@ -165,7 +166,8 @@ setup-test:
 
 setup-lint:
 	@$(SETUP) lint
-	@$(SETUP) new-tidy || echo "The older clang-tidy will do, at a quarter of the speed"
+	@! apt-cache show clang-tidy-22 >/dev/null 2>&1 || $(SETUP) new-tidy || \
+		echo "The older clang-tidy will do, at a quarter of the speed"
 
 # pip would call the compiler g++, and then share nothing with build/ through ccache.
 $(INSTALLED): $(PACKAGE_SOURCES) | setup

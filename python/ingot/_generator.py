@@ -20,7 +20,7 @@ from ingot._load import NativeModel, load
 from ingot._model import Model
 from ingot._prompt import NativePrompt
 from ingot._tokenizer import Tokenizer, token_array
-from ingot.errors import InvalidArgumentError
+from ingot.errors import Error, InvalidArgumentError
 
 _NUMBERS = ("max_new_tokens", "temperature", "top_k", "top_p", "repetition_penalty", "seed")
 
@@ -31,7 +31,7 @@ class Reply:
 
     text: str = ""
     tokens: list[int] = field(default_factory=list)
-    finish: str | None = None  # "end", "stop", "length", "context" or "cancelled"
+    finish: str | None = None  # "end", "stop", "length", "context", "cancelled" or "failed"
     prompt_tokens: int = 0
     reused_tokens: int = 0  # of the prompt, found in the cache
     prefill_seconds: float = 0  # up to the first token
@@ -176,7 +176,11 @@ class Generator:
         with self._lock:
             if reply._generator is None:
                 return ""
-            self._library.generator_next(self._handle, byref(piece))
+            try:
+                self._library.generator_next(self._handle, byref(piece))
+            except Error:
+                reply.finish, reply._generator = "failed", None
+                raise
             self._library.generator_get_stats(self._handle, byref(stats))
             text = ctypes.string_at(piece.text, piece.text_bytes).decode()
             reply.text += text
@@ -204,6 +208,8 @@ class Chat:
     def messages(self) -> list[Mapping[str, Any]]:
         if self._reply is None:
             return list(self._asked)
+        if self._reply.finish == "failed":
+            return self._asked[:-1]
         return [*self._asked, {"role": "assistant", "content": self._reply.text}]
 
     def send(self, text: str, **options: Any) -> Reply:

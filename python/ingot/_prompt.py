@@ -44,7 +44,7 @@ class NativePrompt:
             return self._path(native.IMAGE_FILE, image)
         if isinstance(image, (bytes, bytearray, memoryview)):
             return self._array(native.IMAGE_BYTES, np.frombuffer(image, np.uint8))
-        pixels = np.asarray(image.convert("RGB") if hasattr(image, "convert") else image)
+        pixels = np.asarray(_upright_rgb(image) if hasattr(image, "getexif") else image)
         if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3:
             raise BadInputError(
                 "an image is a path, a file's bytes, a Pillow image or uint8 [height, width, 3], "
@@ -90,3 +90,13 @@ def _listed(media: Any) -> list[Any]:
         return []
     is_several = isinstance(media, (list, tuple)) and not _is_samples_and_rate(media)
     return list(media) if is_several else [media]
+
+
+def _upright_rgb(image: Any) -> Any:
+    """A Pillow image's pixels, as its file would give them."""
+    from PIL import ImageOps
+
+    image = ImageOps.exif_transpose(image)
+    if not image.mode.startswith("I;16"):
+        return image.convert("RGB")
+    return np.stack([(np.asarray(image) >> 8).astype(np.uint8)] * 3, -1)  # Pillow would clip

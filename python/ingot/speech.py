@@ -110,6 +110,7 @@ class Stream:
             models[0]._native.handle, ctypes.byref(options), ctypes.byref(self._handle)
         )
         weakref.finalize(self, _release, self._handle, [m._native for m in models]).atexit = False
+        self._given_rate: int = options.rate
         self.rate: int = rate or self._library.speech_model_rate(self._handle)
 
     def push(self, samples: Any) -> Result:
@@ -129,7 +130,8 @@ class Stream:
     def run(self, audio: Any) -> Result:
         """A whole recording: the path of a file, or samples."""
         if isinstance(audio, (str, os.PathLike)):
-            blocks = _read_blocks(audio, self.rate)
+            is_raw = os.fspath(audio) == "-" or os.fspath(audio).endswith((".raw", ".pcm"))
+            blocks = _read_blocks(audio, self.rate, self._given_rate if is_raw else 0)
         else:
             mono = _mono(audio)
             blocks = (mono[i : i + _BLOCK_FRAMES] for i in range(0, len(mono), _BLOCK_FRAMES))
@@ -187,9 +189,11 @@ def read_audio(path: _Path, rate: int = 16000) -> _Floats:
     return np.concatenate(list(_read_blocks(path, _checked_rate(rate))))
 
 
-def _read_blocks(path: _Path, rate: int) -> Iterator[_Floats]:
+def _read_blocks(path: _Path, rate: int, raw_rate: int = 0) -> Iterator[_Floats]:
     library, handle = _native.library(), ctypes.c_void_p()
-    options = _speech_native.AudioOptions(ctypes.sizeof(_speech_native.AudioOptions), rate)
+    options = _speech_native.AudioOptions(
+        ctypes.sizeof(_speech_native.AudioOptions), rate, raw_rate
+    )
     library.audio_open(_native.encode_path(path), ctypes.byref(options), ctypes.byref(handle))
     try:
         samples, count = ctypes.c_void_p(), ctypes.c_size_t(1)

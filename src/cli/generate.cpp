@@ -112,7 +112,8 @@ class GenerateCommand : public Command {
     const bool is_terminal = isatty(STDIN_FILENO) != 0;
     if (is_chat_ || (!prompt_ && !has_media && is_terminal)) return chat(generator, is_terminal);
 
-    if (!prompt_ && !has_media) prompt_ = read_until(EOF);
+    const bool is_audio_piped = std::ranges::count(first_.audio_files, "-") > 0;
+    if (!prompt_ && !is_terminal && !is_audio_piped) prompt_ = read_until(EOF);
     return answer(generator, prompt_.value_or("")) == INGOT_FINISH_CANCELLED ? 128 + SIGINT : 0;
   }
 

@@ -1,5 +1,6 @@
 // `ingot transcribe`, `ingot vad` and `ingot diarize`.
 #include <cerrno>
+#include <charconv>
 #include <chrono>
 #include <cstdio>
 #include <filesystem>
@@ -16,8 +17,12 @@ class Output {
  public:
   explicit Output(std::string path) : path_(std::move(path)) {
     if (path_.empty()) return;
-    // A pipe or a device is written in place.
     std::error_code missing;
+    if (std::filesystem::is_regular_file(path_, missing)) {
+      const std::filesystem::path target = std::filesystem::canonical(path_, missing);
+      if (!missing) path_ = target;  // a link stays a link
+    }
+    // A pipe or a device is written in place.
     const auto status = std::filesystem::symlink_status(path_, missing);
     const bool is_special = exists(status) && !is_regular_file(status);
     if (!is_special) partial_ = path_ + ".partial";
@@ -51,6 +56,18 @@ class Output {
   FILE* file_ = stdout;
 };
 
+// The library takes a negative number to mean its default, so a user's must not reach it.
+Argument rule(const char* flag, double& target, const char* help, const char* value_name) {
+  const auto read = [flag, &target](const std::string& text) {
+    const char* end = text.data() + text.size();
+    const auto [rest, error] = std::from_chars(text.data(), end, target);
+    if (error != std::errc() || rest != end || target < 0) {
+      stop(INGOT_INVALID_ARGUMENT, "{} takes a number from 0 up, got '{}'", flag, text);
+    }
+  };
+  return {flag, std::function<void(const std::string&)>(read), help, value_name};
+}
+
 class SpeechCommand : public Command {
  public:
   explicit SpeechCommand(ingot_speech_task task) { options_.task = task; }
@@ -65,7 +82,8 @@ class SpeechCommand : public Command {
          std::string(has_text ? "text, srt, vtt or json" : "text, rttm or json") +
              "; default: as the output's name ends",
          "FORMAT"},
-        {"--threshold", &options_.rules.threshold, "The probability at which speech begins", "P"}};
+        rule("--threshold", options_.rules.threshold, "The probability at which speech begins",
+             "P")};
     if (has_text) {
       list.insert(
           list.end(),
@@ -75,10 +93,10 @@ class SpeechCommand : public Command {
     } else {
       list.insert(
           list.end(),
-          {{"--min-speech", &options_.rules.min_speech, "Drop shorter segments", "SECONDS"},
-           {"--min-silence", &options_.rules.min_silence, "Bridge shorter pauses", "SECONDS"},
-           {"--padding", &options_.rules.padding, "Add this at both ends of a segment",
-            "SECONDS"}});
+          {rule("--min-speech", options_.rules.min_speech, "Drop shorter segments", "SECONDS"),
+           rule("--min-silence", options_.rules.min_silence, "Bridge shorter pauses", "SECONDS"),
+           rule("--padding", options_.rules.padding, "Add this at both ends of a segment",
+                "SECONDS")});
     }
     list.insert(
         list.end(),
@@ -93,6 +111,7 @@ class SpeechCommand : public Command {
   }
 
   int run(const Strings& /*words*/) override {
+    check_flags();
     const std::string format = chosen_format();
     const std::unique_ptr<SpeechWriter> writer = make_speech_writer(format, options_.task, audio_);
     options_.timestamps = format != "text";
@@ -123,6 +142,18 @@ class SpeechCommand : public Command {
   }
 
  private:
+  void check_flags() const {
+    if (options_.task == INGOT_TRANSCRIBE && vad_.empty() && options_.rules.threshold >= 0) {
+      stop(INGOT_INVALID_ARGUMENT, "--threshold needs --vad");
+    }
+    for (const std::string& input : {model_, audio_, vad_}) {
+      std::error_code missing;
+      if (std::filesystem::equivalent(input, output_, missing)) {
+        stop(INGOT_INVALID_ARGUMENT, "the output would replace the input {}", input);
+      }
+    }
+  }
+
   std::string chosen_format() const {
     if (!format_.empty()) return format_ == "txt" ? "text" : format_;
     for (const char* format : {"srt", "vtt", "json", "rttm"}) {

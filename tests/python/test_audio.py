@@ -77,6 +77,13 @@ def test_raw_samples_that_begin_like_an_mp3(tmp_path):
     np.testing.assert_allclose(speech.read_audio(path)[2:], tones(RATE), atol=2e-5)
 
 
+@pytest.mark.parametrize("start", [b"\0\0\0\x20ftypM4A ", b"\x1aE\xdf\xa3", b"#!AMR\n"])
+def test_other_containers_are_not_heard_as_raw_samples(tmp_path, start):
+    (path := tmp_path / "a.raw").write_bytes(start + pcm(tones(RATE)))
+    with pytest.raises(ingot.BadInputError, match="not audio"):
+        speech.read_audio(path)
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -85,6 +92,7 @@ def test_raw_samples_that_begin_like_an_mp3(tmp_path):
         (lambda data: data[:38], "ends before its samples"),
         (lambda data: data[:1000], "cut short: it has 956 of its 16000 bytes"),
         (lambda data: data[:40] + bytes(4), "holds no audio"),
+        (lambda data: data[:40] + bytes(4) + b"LIST\4\0\0\0INFO", "holds no audio"),
         (lambda data: data[:22] + bytes(2) + data[24:], "channels, not 0"),
         (lambda data: data[:24] + bytes(4) + data[28:], "Hz, not 0"),
         (lambda data: data[:32] + b"\7\0" + data[34:], "16-bit samples in 7-byte frames"),

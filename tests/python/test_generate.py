@@ -300,25 +300,32 @@ def test_logits_that_are_not_finite_are_an_error_and_leave_no_trace(device):
     sizes = {"vocab_size": 520, "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
     heads = {"num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 16}
     reference = randomized(transformers.Gemma2Config(**sizes, **heads, tie_word_embeddings=False))
-    poison = 77
+    tokenizer = language_zoo.chatml_tokenizer()
+    poison = tokenizer.convert_tokens_to_ids("~")
     reference.get_input_embeddings().weight.data[poison] = torch.inf
-    model = ingot.export(
-        reference, processor=language_zoo.chatml_tokenizer(), device=device, context=32
-    )
+    model = ingot.export(reference, processor=tokenizer, device=device, context=128)
     generator = ingot.Generator(model)
     expected = generator.logits([5, 6])
     for temperature in (0, 0.8):
         with pytest.raises(ingot.Error, match="scores are not finite"):
             generator.generate([5, 6, 7, poison], temperature=temperature)
         assert np.array_equal(generator.logits([5, 6]), expected)
+    for read in (generator.logits, generator.score):
+        with pytest.raises(ingot.Error, match="scores are not finite"):
+            read([5, 6, poison, 7])
+        assert np.array_equal(generator.logits([5, 6]), expected)
+    chat = generator.chat()
+    with pytest.raises(ingot.Error, match="scores are not finite"):
+        chat.send("~")
+    assert chat.messages == []
 
     # A GPU samples, and takes further steps, before the runner sees the refusal.
     session, rows = model.session(), torch.arange(2, device=device)
-    history = torch.tensor([5, poison] + [0] * 31, device=device)
+    history = torch.tensor([5, poison] + [0] * 127, device=device)
     controls = torch.tensor([0.8, 5, 0.9, 1.2], device=device)
     logits = session.run("prefill", history, rows, rows[-1:])
     for _ in range(2):
-        session.run("sample", history, logits, controls, torch.zeros(33, device=device))
+        session.run("sample", history, logits, controls, torch.zeros(129, device=device))
         logits = session.run("decode", history)
     assert history[2:5].tolist() == [-1, -1, -1]
 

@@ -9,9 +9,10 @@ import pytest
 import recordings
 import torch
 import transformers
+from helpers import error, run_program
 from language_models import Exported, exported
 from language_zoo import randomized
-from PIL import Image
+from PIL import ExifTags, Image
 from test_cli import call, fail
 
 QUESTION = "What is in this picture?"
@@ -82,6 +83,17 @@ def test_other_image_processors(kind, settings, device):
         subject.check(subject.generator(), messages, image_inputs(processor, messages), 4)
 
 
+def test_a_pillow_image_is_read_as_its_file_is(tmp_path):
+    generator = exported("gemma3_vision", "cpu").generator()
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    noise(30, 40).save(tmp_path / "turned.png", exif=exif)
+    Image.fromarray(np.asarray(noise(30, 40))[..., 0] * np.uint16(257)).save(tmp_path / "deep.png")
+    for path in tmp_path.iterdir():
+        expected = generator.logits("a", images=path)
+        assert error(generator.logits("a", images=Image.open(path)), expected) < 1e-5
+
+
 def test_a_chat_encodes_its_image_once(device):
     chat = exported("gemma3_vision", device).generator().chat()
     first = chat.send(QUESTION, images=noise(50, 50), max_new_tokens=3)
@@ -102,6 +114,9 @@ def test_wrong_input_for_an_image_model_is_named(device, tmp_path):
         ("a", {"images": np.zeros((4, 4))}, "an image is"),
         ("<start_of_image>", {}, "stands for an image"),
         ("<image_soft_token>", {}, "keeps for images"),
+        (generator.tokenize("a", images=jpeg), {}, "keeps for images"),
+        ("a", {"images": jpeg.replace(b"\x08\0Z\0Z", b"\x08NNNN")}, "pixels, got 20046 by 20046"),
+        ("a", {"images": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0NN\0\0NN"}, "got 20046 by 20046"),
         ("a", {"images": [noise(5, 5)] * 40}, "too long"),
     ]
     for prompt, media, message in cases:
@@ -111,6 +126,8 @@ def test_wrong_input_for_an_image_model_is_named(device, tmp_path):
     noise(30, 40).save(path := tmp_path / "noise.png")
     finished = call("generate", subject.path, "--image", path, "--prompt", "a", "-n", 1)
     assert f"prefill: {len(generator.tokenize('a', images=path))} tokens" in finished.stderr
+    piped = run_program("generate", subject.path, "--image", path, "-n", 1, input=QUESTION)
+    assert f"prefill: {len(generator.tokenize(QUESTION, images=path))} tokens" in piped.stderr
     assert "not audio" in fail("generate", subject.path, "--audio", path, "--prompt", "a")
 
 

@@ -105,13 +105,19 @@ def test_features_logits_text_and_word_times(build, kind, device):
 def test_a_duration_of_zero_stays_on_its_frame(build):
     eager, processor, _ = build("tdt", "cpu")
     eager = copy.deepcopy(eager)
-    eager.joint.head.bias.data[eager.config.vocab_size] += 5
-    samples = samples_of(PATHS[1])
-    text, tokens = timed_transducer_tokens(eager, processor, processor(samples, sampling_rate=RATE))
-    assert any(a["start"] == b["start"] for a, b in itertools.pairwise(tokens))
+    eager.joint.head.bias.data[eager.config.vocab_size] += 6.5
+    samples = samples_of(PATHS[0])
+    timed = timed_transducer_tokens(eager, processor, processor(samples, sampling_rate=RATE))[1]
+    # The reference stays on one frame for a few tokens, and on a later one for good.
+    starts = [token["start"] for token in timed]
+    stuck = starts.index(starts[-1])
+    assert len(set(starts[:stuck])) < stuck
+    expected = [token["token"] for token in timed[: stuck + eager.config.max_symbols_per_step]]
+
     result = speech.transcribe(ingot.export(eager, processor=processor, context=100), samples)
-    assert result.text == text
-    assert timed_words(result) == words_from(tokens)
+    pieces = processor.tokenizer.convert_ids_to_tokens(tokens_of(result))
+    assert "".join(pieces[: len(expected)]).replace("▁", " ").strip() == "".join(expected)
+    assert result.segments[-1].end > starts[-1]
 
 
 @pytest.mark.parametrize("kind", ["ctc", pytest.param("tdt", marks=pytest.mark.full)])

@@ -110,7 +110,8 @@ def test_loading_and_unloading_do_not_grow_memory(files, full):
     settled, counts = cycle(50)
     resident, later_counts = cycle(1000 if full else 200)
     print(f"grew by {resident - settled} bytes")
-    assert later_counts == counts
+    # Threads that earlier tests left behind may end meanwhile.
+    assert all(later <= first for later, first in zip(later_counts, counts, strict=True))
     assert resident - settled < 1 << 20
 
 

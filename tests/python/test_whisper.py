@@ -1,5 +1,6 @@
 """Whisper against transformers: pretrained on the CPU, and small and random on each device."""
 
+import copy
 import functools
 import json
 import re
@@ -113,6 +114,38 @@ def test_a_long_recording_in_windows(pair_of, device):
     assert spans(stream.run(samples)) == expected
 
 
+@pytest.mark.parametrize("by_tokens", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_the_language_and_task_that_a_model_was_saved_with(pair_of, by_tokens):
+    pair, samples = pair_of("random"), samples_of(PATHS[1])
+    eager = copy.deepcopy(pair.eager)
+    if by_tokens:
+        tokens = pair.processor.tokenizer.convert_tokens_to_ids(["<|de|>", "<|translate|>"])
+        eager.generation_config.forced_decoder_ids = list(enumerate(tokens, 1))
+    else:
+        eager.generation_config.language, eager.generation_config.task = "german", "translate"
+    model = ingot.export(eager, processor=pair.processor)
+    expected = speech.transcribe(pair.model, samples, language="de", translate=True)
+    result = speech.transcribe(model, samples)
+    assert (result.language, tokens_of(result)) == ("de", tokens_of(expected))
+    assert speech.transcribe(model, samples, language="zh").language == "zh"
+
+
+def test_one_score_that_is_nan_is_an_error(pair_of):
+    pair = pair_of("random")
+    eager = copy.deepcopy(pair.eager)
+    eager.proj_out.weight = torch.nn.Parameter(eager.proj_out.weight.clone())
+    eager.proj_out.weight.data[9] = torch.nan
+    with pytest.raises(ingot.Error, match="scores are not finite"):
+        speech.transcribe(ingot.export(eager, processor=pair.processor), PATHS[1])
+
+
+def test_a_raw_file_has_the_rate_that_is_given(pair_of, tmp_path):
+    model, data = pair_of("random").model, pcm(samples_of(PATHS[1]))
+    (path := tmp_path / "call.raw").write_bytes(data)
+    expected = speech.transcribe(model, np.frombuffer(data, "<i2"), rate=8000)
+    assert spans(speech.transcribe(model, path, rate=8000)) == spans(expected) != []
+
+
 def test_memory_is_bounded(pair_of):
     assert memory_growth("transcribe", pair_of("random").path, "--threads=1") < 3
 
@@ -187,7 +220,12 @@ def test_output_formats(pair_of, tmp_path):
     before = path.read_bytes()
     cut = write_wav(tmp_path / "a.wav", samples).read_bytes()[:-999]
     assert "standard input is cut short" in run(*command, "-o", path, stdin=cut, fails=True)
+    (link := tmp_path / "link.vtt").symlink_to(path)
+    assert "cut short" in run(*command, "-o", link, stdin=cut, fails=True)
+    assert "would replace" in run("transcribe", pair.path, path, "-o", link, fails=True)
     assert path.read_bytes() == before
+    assert "needs --vad" in run(*command, "--threshold=0.3", fails=True)
+    assert "from 0 up" in run(*command, "--threshold=-1", fails=True)
     assert "standard input is empty" in run(*command, fails=True)
     assert "srt, vtt or json" in run(*command, "--format=rttm", fails=True)
 

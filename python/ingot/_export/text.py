@@ -27,6 +27,14 @@ _LACKED_SETTINGS = {
     "suppress_tokens": [],
     "begin_suppress_tokens": [],
     "stop_strings": [],
+    "sequence_bias": [],
+    "forced_bos_token_id": None,
+    "forced_eos_token_id": None,
+    "exponential_decay_length_penalty": None,
+    "epsilon_cutoff": 0,
+    "eta_cutoff": 0,
+    "top_h": None,
+    "guidance_scale": 1,
 }
 _SAMPLING_DEFAULTS = {"temperature": 1.0, "top_k": 50, "top_p": 1.0}  # transformers' own
 

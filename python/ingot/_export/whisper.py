@@ -143,4 +143,21 @@ def _token_settings(model: Any, vocabulary: dict[str, int]) -> dict[str, Any]:
         "suppressed": list(generation.suppress_tokens or ()),
         "suppressed_at_first": list(generation.begin_suppress_tokens or ()),
         "latest_first_timestamp": model.config.max_source_positions if latest is None else latest,
+        **(_presets(model, languages, token("translate")) if is_multilingual else {}),
+    }
+
+
+def _presets(model: Any, languages: dict[str, int], translate: int) -> dict[str, Any]:
+    """The language and the task that a model was saved with, as transformers reads them."""
+    language, task, forced = (
+        getattr(model.generation_config, name, None)
+        for name in ("language", "task", "forced_decoder_ids")
+    )
+    if language is not None or task is not None:
+        return {"language": (language or "").strip("<|>"), "always_translates": task == "translate"}
+    prompt = dict(forced or getattr(model.config, "forced_decoder_ids", None) or ())
+    codes = {token: code for code, token in languages.items()}
+    return {
+        "language": codes.get(prompt.get(1), ""),
+        "always_translates": prompt.get(2) == translate,
     }

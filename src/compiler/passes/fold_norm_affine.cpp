@@ -34,7 +34,8 @@ Value split_off_affine(Rewriter& b, const Node& node) {
     const Node& user = *use.node;
     const bool is_layer = user.op == Op::kMatMul && use.operand == 0 &&
                           user.inputs[1].rank() == 2 && is_private_weight(uses, user.inputs[1]);
-    if (!is_layer && !(user.op == Op::kMap && is(user.result(), kAdd))) return {};
+    const bool is_sum = user.op == Op::kMap && is(user.result(), kAdd);
+    if (!is_layer && !is_sum) return {};
     layers += is_layer ? 1 : 0;
   }
   if (layers == 0 || uses.is_root(result)) return {};

@@ -102,9 +102,15 @@ WavFormat read_format_chunk(ByteStream& stream, size_t size) {
                 std::to_string(frame_bytes) + "-byte frames");
 }
 
+bool is_at_a_chunk(ByteStream& stream) {
+  constexpr std::string_view kNames[] = {"LIST", "id3 ", "ID3 ", "JUNK", "cue ", "bext", "iXML"};
+  return std::ranges::count(kNames, stream.peek(4)) > 0;
+}
+
 // A program that writes to a pipe cannot go back to fill in the size. It leaves zero, or nearly
 // the largest number that it can.
-std::optional<uint64_t> data_size(const ByteStream& stream, uint64_t declared) {
+std::optional<uint64_t> data_size(ByteStream& stream, uint64_t declared) {
+  if (declared == 0 && is_at_a_chunk(stream)) stream.reject("holds no audio");
   constexpr uint64_t kSmallestPlaceholder = 0x7FFF0000;
   const std::optional<uint64_t> left = stream.bytes_left();
   const bool is_there = left && declared <= *left;

@@ -10,10 +10,14 @@
 namespace ingot::audio {
 namespace {
 
+// Some of these cannot be read, and must be refused rather than heard as noise.
 bool has_signature(std::string_view start) {
-  constexpr std::string_view kSignatures[] = {"fLaC", "OggS", "ID3\2", "ID3\3", "ID3\4",
-                                              "RF64", "RIFX", "FORM",  "caff",  ".snd"};
-  return std::ranges::find(kSignatures, start.substr(0, 4)) != std::end(kSignatures);
+  constexpr std::string_view kMatroska = "\x1a\x45\xdf\xa3";
+  constexpr std::string_view kSignatures[] = {"fLaC", "OggS", "ID3\2", "ID3\3",  "ID3\4",
+                                              "RF64", "RIFX", "FORM",  "caff",   ".snd",
+                                              "RIFF", "riff", "#!AM",  kMatroska};
+  const bool is_mp4 = start.size() >= 8 && start.substr(4, 4) == "ftyp";
+  return is_mp4 || std::ranges::find(kSignatures, start.substr(0, 4)) != std::end(kSignatures);
 }
 
 // An MP3 needs no signature, and samples can look like its first header. It takes a second header,

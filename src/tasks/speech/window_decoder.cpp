@@ -53,10 +53,13 @@ WindowDecoder::WindowDecoder(SpeechModel& model, const SpeechOptions& options)
     if (options.translate) stop(INGOT_INVALID_ARGUMENT, "this model cannot translate");
     language_ = "en";
   } else {
+    const bool translates = options.translate || settings["always_translates"].flag(false);
     prompt_.insert(prompt_.end(),
-                   {0, read_token(settings[options.translate ? "translate" : "transcribe"])});
+                   {0, read_token(settings[translates ? "translate" : "transcribe"])});
   }
-  if (!options.language.empty()) choose_language(options.language);
+  const std::string language(options.language.empty() ? settings["language"].text("")
+                                                      : options.language);
+  if (!language.empty()) choose_language(language);
 }
 
 Token WindowDecoder::read_token(const Json& json) const {
@@ -92,6 +95,7 @@ void WindowDecoder::detect_language() {
 void WindowDecoder::step(Token token, size_t position) {
   const int64_t inputs[] = {token, static_cast<int64_t>(position)};
   logits_ = model_.runner.read<float>(model_.runner.call(decode_, {Tensor::view(inputs, {2})})[0]);
+  check_scores(logits_);
 }
 
 Tokens WindowDecoder::decode(bool with_timestamps) {

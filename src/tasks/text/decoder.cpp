@@ -89,11 +89,6 @@ void Decoder::forget() {
   cached_ = 0;
 }
 
-void Decoder::distrust_cache() {
-  forget();
-  is_cache_spoilt_ = true;
-}
-
 // The last token is always read again, for its logits.
 size_t Decoder::reusable(const Prompt& prompt) const {
   const size_t most = std::min(cached_, prompt.tokens.size() - 1);
@@ -111,8 +106,11 @@ size_t Decoder::reusable(const Prompt& prompt) const {
 
 std::optional<size_t> Decoder::prefill(const Prompt& prompt,
                                        const std::atomic<bool>& is_cancelled) {
-  if (is_cache_spoilt_) runner_.reset();
-  is_cache_spoilt_ = false;
+  if (is_cache_spoilt_) {
+    forget();
+    runner_.reset();
+    is_cache_spoilt_ = false;
+  }
   const size_t reused = reusable(prompt);
   tokens_ = prompt.tokens;
   blocks_ = prompt.blocks;
@@ -216,6 +214,8 @@ void Decoder::extend_on_device(size_t count) {
   }
   history_.read(std::span(drawn), tokens_.size());
   for (const int64_t token : drawn) tokens_.push_back(static_cast<Token>(token));
+  // The reply may end before it reaches a refused token.
+  if (std::ranges::min(drawn) < 0) distrust_cache();
   if (follows_prefill) return;
 
   const double steps = kBurstTime * count / (std::chrono::steady_clock::now() - began);
@@ -237,6 +237,7 @@ void Decoder::feed(Token token) {
 
 std::span<float> Decoder::logits() {
   logits_.read(std::span(host_logits_));
+  check_scores(host_logits_);
   return host_logits_;
 }
 

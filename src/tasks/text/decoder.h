@@ -31,8 +31,8 @@ class Decoder {
   // Reads what the cache lacks of `prompt`, and gives how many tokens it had; nothing if cancelled.
   std::optional<size_t> prefill(const Prompt& prompt, const std::atomic<bool>& is_cancelled);
   void forget();
-  // Also has the cache zeroed: a NaN in a masked slot passes through attention that is spelt out.
-  void distrust_cache();
+  // The next `prefill` zeroes it: a NaN in a masked slot passes through spelt-out attention.
+  void distrust_cache() { is_cache_spoilt_ = true; }
 
   // After `prefill`, these draw the reply. Up to `wanted` tokens may be made ahead of their turn.
   void set_sampling(const Sampling& sampling);
@@ -40,7 +40,7 @@ class Decoder {
 
   // After `prefill`, instead: reads `token` rather than a drawn one.
   void feed(Token token);
-  // Of the token after the last that `prefill` or `feed` read.
+  // Of the token after the last that `prefill` or `feed` read. Throws if they overflowed.
   std::span<float> logits();
 
  private:

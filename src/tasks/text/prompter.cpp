@@ -30,7 +30,9 @@ Prompt Prompter::operator()(const ingot_prompt& given) const {
   }
   if (given.token_count > 0) {
     const Token* tokens = required(given.tokens, "tokens");
-    return {.tokens = {tokens, tokens + given.token_count}, .is_continued = true};
+    Prompt prompt = {.tokens = {tokens, tokens + given.token_count}, .is_continued = true};
+    place_blocks(prompt);  // refuses rows that stand for media, of which there are none
+    return prompt;
   }
 
   Draft draft;

@@ -25,7 +25,6 @@ float Sampling::noise_at(size_t position) const {
 
 Token Sampler::draw(std::span<float> logits, std::span<const Token> history,
                     const Sampling& sampling) {
-  if (std::ranges::any_of(logits, [](float logit) { return std::isnan(logit); })) refuse_scores();
   if (sampling.repetition_penalty != 1) penalize(logits, history, sampling.repetition_penalty);
   const auto best = static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
   if (!std::isfinite(logits[best])) refuse_scores();

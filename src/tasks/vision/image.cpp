@@ -9,14 +9,6 @@
 namespace ingot::tasks {
 namespace {
 
-void check_extent(Extent size) {
-  constexpr int64_t kMostPixels = int64_t{1} << 28;
-  if (size.height < 1 || size.width < 1 || size.height > kMostPixels / size.width) {
-    stop(INGOT_BAD_INPUT, "expected an image of 1 to {} pixels, got {} by {}", kMostPixels,
-         size.width, size.height);
-  }
-}
-
 double triangle(double x) {
   return std::max(0.0, 1 - std::abs(x));
 }
@@ -117,6 +109,14 @@ Image resize_columns(const Image& image, const Filter& filter) {
 }
 
 }  // namespace
+
+void check_extent(Extent size) {
+  constexpr int64_t kMostPixels = int64_t{1} << 28;
+  if (size.height < 1 || size.width < 1 || size.height > kMostPixels / size.width) {
+    stop(INGOT_BAD_INPUT, "expected an image of 1 to {} pixels, got {} by {}", kMostPixels,
+         size.width, size.height);
+  }
+}
 
 Image::Image(Extent size, uint8_t fill) : size(size) {
   check_extent(size);

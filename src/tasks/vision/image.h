@@ -12,6 +12,9 @@ struct Extent {
   int64_t width = 0;
 };
 
+// Refuses an empty image, and one too large to be worth allocating.
+void check_extent(Extent size);
+
 // Rows of red, green and blue.
 struct Image {
   static constexpr int kChannels = 3;

@@ -90,6 +90,8 @@ Image read_image(std::string_view file) {
     const Image stored = decode_jpeg(file);
     return turn_upright(stored.pixels.data(), stored.size, orientation_in(exif_of_jpeg(file)));
   }
+  const auto header = [&](size_t at) { return static_cast<int64_t>(read_number(file, at, 4)); };
+  if (file.size() >= 24 && file.substr(12, 4) == "IHDR") check_extent({header(20), header(16)});
   int width = 0;
   int height = 0;
   const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(

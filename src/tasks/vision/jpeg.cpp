@@ -161,9 +161,15 @@ void check_huffman_tables(std::string_view file) {
 
 Image decode_jpeg(std::string_view file) {
   check_huffman_tables(file);
+  const auto* bytes = reinterpret_cast<const stbi_uc*>(file.data());
+  const int size = static_cast<int>(std::min<size_t>(file.size(), INT_MAX));
+  int width = 0;
+  int height = 0;
+  if (stbi_info_from_memory(bytes, size, &width, &height, nullptr) != 0)
+    check_extent({height, width});
+
   stbi__context input = {};
-  stbi__start_mem(&input, reinterpret_cast<const stbi_uc*>(file.data()),
-                  static_cast<int>(std::min<size_t>(file.size(), INT_MAX)));
+  stbi__start_mem(&input, bytes, size);
   const auto jpeg = std::make_unique<stbi__jpeg>();
   jpeg->s = &input;
   jpeg->idct_block_kernel = inverse_dct;

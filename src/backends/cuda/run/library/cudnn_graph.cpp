@@ -22,7 +22,8 @@ cudnnDataType_t element_type(DType dtype) {
 Status CudnnGraph::build(cudnnHandle_t handle, const LibraryProblem& problem) {
   const bool is_conv = problem.kind() == KernelKind::kConv;
   const int64_t rank = problem.output().rank;
-  if (rank != 4 && !(is_conv && rank == 5)) {
+  const bool is_volume = is_conv && rank == 5;
+  if (rank != 4 && !is_volume) {
     return fail(INGOT_BAD_FILE, "a cuDNN step's result cannot have %ld axes", rank);
   }
   is_conv ? add_conv(problem) : add_attention(problem);
