@@ -1,4 +1,5 @@
 /* From reset to main. A vendor's SDK has its own. */
+#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>

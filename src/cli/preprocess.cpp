@@ -50,8 +50,9 @@ Tensor prepare_image(Image image, const Preprocess& settings, const ingot_tensor
   };
   const bool has_rank = input.rank == 3 || input.rank == 4;
   const bool is_planar = has_rank && holds_channels(input.rank - 3);
-  if (!(is_planar || (has_rank && holds_channels(input.rank - 1))) ||
-      !(is_floating(input.dtype) || input.dtype == INGOT_UINT8)) {
+  const bool has_channels = is_planar || (has_rank && holds_channels(input.rank - 1));
+  const bool holds_pixels = is_floating(input.dtype) || input.dtype == INGOT_UINT8;
+  if (!has_channels || !holds_pixels) {
     stop(INGOT_BAD_INPUT,
          "input '{}' takes no image: that needs floats or uint8, with 1 or 3 channels just before "
          "or after the height and width",

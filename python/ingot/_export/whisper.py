@@ -158,6 +158,6 @@ def _presets(model: Any, languages: dict[str, int], translate: int) -> dict[str,
     prompt = dict(forced or getattr(model.config, "forced_decoder_ids", None) or ())
     codes = {token: code for code, token in languages.items()}
     return {
-        "language": codes.get(prompt.get(1), ""),
+        "language": codes.get(prompt.get(1, -1), ""),
         "always_translates": prompt.get(2) == translate,
     }

@@ -49,7 +49,7 @@ std::optional<Scores> find_scores(Rewriter& b, Value value, Scores scores, int d
   if (keeps_matrices(value)) return find_scores(b, operand(value), std::move(scores), depth + 1);
   if (const auto multiple = as_multiple(value)) {
     scores.scale *= multiple->number;
-    if (!(scores.scale > 0 && std::isfinite(scores.scale))) return std::nullopt;
+    if (!std::isfinite(scores.scale) || scores.scale <= 0) return std::nullopt;
     return find_scores(b, multiple->other, std::move(scores), depth + 1);
   }
   for (int side = 0; side < 2; ++side) {
@@ -143,7 +143,7 @@ class AttentionBuilder {
       if (!term) return false;
       mask_ = mask_ ? b_.apply(kAdd, {mask_, term}) : term;
     }
-    if (!zeroes_empty_rows && !(scores_.masks.size() == 1 && is_known_finite(first))) {
+    if (!zeroes_empty_rows && (scores_.masks.size() != 1 || !is_known_finite(first))) {
       const Value peak = b_.reduce(mask_, Reduction::kMax, {3});
       const Value is_empty = b_.apply(kEqual, {peak, number(-kInfinity)});
       mask_ = b_.apply(kSelect, {is_empty, number(std::nan("")), mask_});

@@ -180,6 +180,7 @@ class PlanWriter {
   Tables<fb::Port> write_ports(const std::vector<PlanTensor>& ports,
                                const std::vector<TensorId>& ids) {
     std::vector<Offset<fb::Port>> tables;
+    tables.reserve(ports.size());
     for (size_t i = 0; i < ports.size(); ++i) tables.push_back(write_port(ports[i], ids[i]));
     return builder_.CreateVector(tables);
   }
@@ -191,6 +192,7 @@ class PlanWriter {
     const auto outputs = builder_.CreateVector(layout_.steps[index].outputs);
     const auto attributes = write_attributes(parts_, sizes_, step.attributes);
     std::vector<fb::Scalar> scalars;
+    scalars.reserve(step.program.instrs.size());
     for (const ScalarInstr& instr : step.program.instrs) {
       scalars.emplace_back(static_cast<uint8_t>(instr.fn), static_cast<uint8_t>(instr.dtype),
                            instr.operands[0], instr.operands[1], instr.operands[2], instr.bits);
@@ -208,6 +210,7 @@ class PlanWriter {
 
   Tables<fb::Step> write_steps() {
     std::vector<Offset<fb::Step>> tables;
+    tables.reserve(plan_.steps.size());
     for (size_t index = 0; index < plan_.steps.size(); ++index) tables.push_back(write_step(index));
     return builder_.CreateVector(tables);
   }

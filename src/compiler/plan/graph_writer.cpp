@@ -98,6 +98,7 @@ class GraphWriter {
 
   Offset<stored::Node> write(const Node& node, const Positions& positions) {
     std::vector<stored::Value> inputs;
+    inputs.reserve(node.inputs.size());
     for (const Value& input : node.inputs) inputs.push_back(locate(input, positions));
     std::vector<Offset<stored::Type>> results;
     for (const TensorType& type : node.results) {
@@ -113,6 +114,7 @@ class GraphWriter {
     Ints program(instrs.size() / sizeof(int64_t));
     if (!instrs.empty()) std::memcpy(program.data(), instrs.data(), instrs.size());
     std::vector<Offset<stored::Graph>> bodies;
+    bodies.reserve(node.bodies.size());
     for (const auto& body : node.bodies) bodies.push_back(write(*body));
     return stored::CreateNodeDirect(builder_, name_of(node.op), &inputs, &results, &attributes,
                                     &program, &bodies, write(node.origin));
@@ -135,14 +137,18 @@ class GraphWriter {
     std::vector<Offset<stored::Port>> inputs;
     std::vector<Offset<stored::Port>> outputs;
     std::vector<Offset<stored::Port>> updates;
+    inputs.reserve(graph.inputs.size());
     for (const GraphInput& input : graph.inputs) inputs.push_back(write(input, positions));
+    outputs.reserve(graph.outputs.size());
     for (const auto& [name, value] : graph.outputs) {
       outputs.push_back(write(GraphInput{name, value}, positions));
     }
+    updates.reserve(graph.state_updates.size());
     for (const auto& [name, value] : graph.state_updates) {
       updates.push_back(write(GraphInput{name, value}, positions));
     }
     std::vector<Offset<stored::Guard>> guards;
+    guards.reserve(graph.guards.size());
     for (const auto& [size, message] : graph.guards) {
       guards.push_back(stored::CreateGuardDirect(builder_, sizes_.add(size), message.c_str()));
     }
