@@ -4,14 +4,14 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 unset INGOT_LIBRARY PYTHONPATH
-tests=$(sed 's/==.*//' scripts/requirements{-demo,}.txt | grep -vE '^(#|nvidia-|torch$|uv$|ruff$|mypy$)')
+tests=$(sed 's/==.*//' scripts/requirements{-demo,-audio,}.txt | grep -vE '^(#|nvidia-|torch$|uv$|ruff$|mypy$)')
 
 # test_wheel PYTHON TORCH PYTEST_ARGUMENT...
 test_wheel() {
   local environment=$PWD/.tools/python$1
   [[ -x $environment/bin/python ]] || uv venv --quiet --python "$1" "$environment"
   # shellcheck disable=SC2086
-  uv pip install --quiet --python "$environment" "$2" $tests
+  uv pip install --quiet --python "$environment" "$2" setuptools $tests
   uv pip install --quiet --python "$environment" --reinstall --no-deps dist/torch_ingot-*.whl
   "$environment/bin/ingot" doctor | grep PyTorch
   PATH=$environment/bin:$PATH OMP_NUM_THREADS=1 "$environment/bin/python" -m pytest -q "${@:3}"

@@ -1,5 +1,6 @@
 #include "runtime/plan_view.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "format/metadata.h"
@@ -135,6 +136,30 @@ TensorView PlanView::typical(TensorId tensor) const {
 
 bool PlanView::is_static(TensorId tensor) const {
   return tensor_of(table_, tensor).is_static();
+}
+
+Status PlanView::check_static_tensors(const ingot_allocator& allocator) const {
+  const fb::Plan& plan = as_plan(table_);
+  Array<bool> changes;  // by size
+  INGOT_TRY(changes.allocate(allocator, plan.sizes()->size()));
+  for (size_t size = 0; size < changes.size(); ++size)
+    changes[size] = size < plan.symbols()->size();
+  for (const fb::Stage* stage : *plan.stages()) {
+    for (const fb::SizeInstr& instr : items(stage->program())) changes[instr.result()] = true;
+  }
+
+  const auto is_dynamic = [&](uint32_t size) { return changes[size]; };
+  for (const fb::Tensor* tensor : *plan.tensors()) {
+    if (!tensor->is_static()) continue;
+    TensorView view;
+    format::read_layout(*tensor, plan.sizes()->data(), view);
+    if (is_dynamic(tensor->offset()) || std::ranges::any_of(items(tensor->shape()), is_dynamic) ||
+        std::ranges::any_of(items(tensor->strides()), is_dynamic) ||
+        format::bytes_reached(view, 0) < 0) {
+      return fail(INGOT_BAD_FILE, "the file is damaged: it has an unsound static tensor");
+    }
+  }
+  return {};
 }
 
 const char* EngineView::target() const {

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "base/scalar.h"
+#include "base/status.h"
 #include "base/storage.h"
 #include "base/tensor_view.h"
 
@@ -67,6 +68,8 @@ class PlanView {
   // and otherwise null.
   TensorView typical(TensorId tensor) const;
   bool is_static(TensorId tensor) const;  // its offset, shape and strides never change
+  // A back end that relies on `is_static` asks this first. The loader's core has no room for it.
+  Status check_static_tensors(const ingot_allocator& allocator) const;
 
  private:
   const Model* model_;

@@ -113,7 +113,8 @@ def test_special_values(tmp_path, device):
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.RNN])
 def test_stacked_recurrent_layers(kind, tmp_path, device):
     layer = kind(5, 7, num_layers=2, bidirectional=True, batch_first=True, bias=kind is not nn.RNN)
-    check_file(layer, [(r(3, 6, 5),)], tmp_path, device)
+    # PyTorch 2.9 exports such a layer only inside another module.
+    check_file(nn.Sequential(layer), [(r(3, 6, 5),)], tmp_path, device)
 
 
 @pytest.mark.parametrize("kind", [nn.LSTMCell, nn.GRUCell, nn.RNNCell])

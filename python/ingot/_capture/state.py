@@ -86,6 +86,9 @@ class Assignments:
             for module, before in attributes:
                 for name in before.keys() & vars(module).keys():
                     self._note(_Change(module, name, before[name], vars(module)[name], False))
+                # PyTorch 2.9 restores only the root, and would leave fake tensors in the rest.
+                vars(module).clear()
+                vars(module).update(before)
 
     def _note(self, change: _Change) -> None:
         if change.new is change.old or change.name == "_flat_weights":  # nn.LSTM's own list

@@ -6,6 +6,7 @@
 #include "compiler/pipeline.h"
 #include "compiler/plan/file_writer.h"
 #include "compiler/plan/portable_graph.h"
+#include "format/metadata.h"
 #include "runtime/models.h"
 
 namespace ingot::test {
@@ -145,6 +146,22 @@ TEST(Files, APlanThatPointsOutsideItselfIsRefused) {
   EXPECT_TRUE(is_refused([&](Plan& plan) { (plan.steps[0].inputs[0] = weight).offset = 1; }));
   EXPECT_TRUE(is_refused([](Plan& plan) { plan.steps[0].program.instrs = {{ScalarFn::kExp}}; }));
   EXPECT_TRUE(is_refused([](Plan& plan) { plan.steps[0].outputs[0].offset = 1 << 20; }));
+}
+
+TEST(Files, AWeightWhoseSizeChangesAfterItIsPackedIsRefused) {
+  std::string file = file_of(program_of(graph_of([](Builder& b) -> Values {
+    const Value x = b.input("x", floats({symbol("n", 1, 9, 3), 3}));
+    return {b.matmul(x, b.constant(constant_of({1, 2, 3, 4, 5, 6, 7, 8, 9}, {3, 3})))};
+  })));
+  const format::Header header = header_of(file);
+  const fb::File& table = *fb::GetFile(file.data() + header.metadata_offset);
+  for (const fb::Tensor* tensor : *table.engines()->Get(0)->plans()->Get(0)->tensors()) {
+    if (static_cast<Storage>(tensor->storage()) != Storage::kConstant) continue;
+    // The size numbered 0 is the symbol, whose typical value is also this axis's.
+    const_cast<uint32_t*>(tensor->shape()->data())[1] = 0;
+  }
+  reseal(file, header);
+  EXPECT_TRUE(fails([&] { load(file); }, INGOT_BAD_FILE));
 }
 
 TEST(Files, TheGraphReadsBackAsItWasWritten) {

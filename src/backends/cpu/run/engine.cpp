@@ -68,6 +68,7 @@ class CpuEngine final : public Engine {
 
  private:
   Status load_plan(const PlanView& plan, Array<LoadedStep>& steps) {
+    INGOT_TRY(plan.check_static_tensors(allocator_));
     Array<TensorView> typical;
     INGOT_TRY(typical.allocate(allocator_, plan.tensor_count()));
     for (TensorId tensor = 0; tensor < typical.size(); ++tensor) {

@@ -69,7 +69,7 @@ class ImageFactors final : public Factors {
 
   EvenRows locate(int64_t group, int64_t row, int count, const Chunk& chunk, const float** rows,
                   int pitch) const override {
-    const float* data = static_cast<const float*>(image_.data) + group * depth_ + chunk.offset;
+    const int64_t channel = group * depth_ + chunk.offset;
     const Position first_tap = Position::of(chunk.first_segment, taps_);
     Position pixel = Position::of(row, pixels_);
     const int64_t step = window_.width.stride * image_.strides[kWidthAxis];
@@ -79,7 +79,7 @@ class ImageFactors final : public Factors {
       const int run = static_cast<int>(std::min<int64_t>(count - done, pixels_.x - pixel.x));
       Position tap = first_tap;
       for (int64_t segment = 0; segment < chunk.segments; ++segment, tap.advance(taps_)) {
-        is_inside &= locate_run(data, pixel, tap, run, rows + segment * pitch + done);
+        is_inside &= locate_run(channel, pixel, tap, run, rows + segment * pitch + done);
       }
       done += run;
       pixel.x += run - 1;
@@ -103,7 +103,7 @@ class ImageFactors final : public Factors {
   }
 
   // Locates one tap of some pixels of a line, and says whether the first of them is in the image.
-  bool locate_run(const float* data, const Position& pixel, const Position& tap, int count,
+  bool locate_run(int64_t channel, const Position& pixel, const Position& tap, int count,
                   const float** rows) const {
     const int64_t z = window_.depth.source(pixel.z, tap.z);
     const int64_t y = window_.height.source(pixel.y, tap.y);
@@ -113,8 +113,10 @@ class ImageFactors final : public Factors {
     const int64_t stride = window_.width.stride;
     const int64_t step = stride * image_.strides[kWidthAxis];
     const int64_t first = window_.width.source(pixel.x, tap.x);
-    int64_t offset = pixel.batch * image_.strides[kBatchAxis] + z * image_.strides[kDepthAxis] +
-                     y * image_.strides[kHeightAxis] + first * image_.strides[kWidthAxis];
+    const auto* data = static_cast<const float*>(image_.data);  // null if the image is empty
+    int64_t offset = channel + pixel.batch * image_.strides[kBatchAxis] +
+                     z * image_.strides[kDepthAxis] + y * image_.strides[kHeightAxis] +
+                     first * image_.strides[kWidthAxis];
     int64_t x = first;
     for (int index = 0; index < count; ++index, x += stride, offset += step) {
       rows[index] = is_within(x, width) ? data + offset : kZeros;
