@@ -149,6 +149,8 @@ Ints Call::per_axis(Slot slot, int count, int64_t fallback) {
   Ints values = integers(slot);
   if (values.size() <= 1) values.assign(count, values.empty() ? fallback : Ints(values)[0]);
   if (values.size() != count) refuse("{} must have 1 or {} entries", describe(slot), count);
+  const auto is_huge = [](int64_t value) { return value < INT32_MIN || value > INT32_MAX; };
+  if (std::ranges::any_of(values, is_huge)) refuse("{} must fit in 32 bits", describe(slot));
   return values;
 }
 

@@ -61,7 +61,7 @@ class Call {
   int64_t integer(Slot slot);
   int64_t integer(Slot slot, int64_t fallback);
   Ints integers(Slot slot);
-  // One for each of `count` axes, where a single value stands for all.
+  // One for each of `count` axes, where a single value stands for all. Their products fit 64 bits.
   Ints per_axis(Slot slot, int count, int64_t fallback);
   double real(Slot slot);
   double real(Slot slot, double fallback);

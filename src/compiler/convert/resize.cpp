@@ -134,6 +134,9 @@ Tensor resize_axis(const Tensor& x, int axis, const Stretch& stretch, Filter fil
 }
 
 Size scaled_size(Call& c, const Size& size, double factor) {
+  const double scaled_at_least = size.is_constant() ? size.value() * factor : factor;
+  const bool is_sound = scaled_at_least >= 0 && scaled_at_least < 0x1p59;
+  if (!is_sound) refuse("its scale factor {} is out of range", factor);
   if (size.is_constant()) return static_cast<int64_t>(std::floor(size.value() * factor));
   if (const auto exact = Fraction::from(factor))
     return floor_div(size * exact->numerator, exact->denominator);
