@@ -173,13 +173,16 @@ def test_an_assumption_in_floating_point_about_two_sizes(tmp_path):
             model(*map(r, sizes))
 
 
-def test_an_assumption_that_cannot_be_checked_is_refused(tmp_path):
+@pytest.mark.parametrize(
+    "guard", ["math.sin(L['x'].size()[0]) < 0", "-" * 1500 + "1 > 0"], ids=["sine", "too deep"]
+)
+def test_an_assumption_that_cannot_be_checked_is_refused(tmp_path, guard):
     class Twice(nn.Module):
         def forward(self, x):
             return x * 2
 
     program = torch.export.export(Twice(), (r(6),), dynamic_shapes=({0: torch.export.Dim.AUTO},))
-    program._guards_code.append("math.sin(L['x'].size()[0]) < 0")
+    program._guards_code.append(guard)
     torch.export.save(program, tmp_path / "model.pt2")
     with pytest.raises(ingot.UnsupportedError, match="cannot check"):
         ingot.compile(tmp_path / "model.pt2")

@@ -8,7 +8,8 @@
 namespace ingot::frontend {
 namespace {
 
-constexpr size_t kLongestGuard = 4096;  // which also bounds the recursion
+constexpr size_t kLongestGuard = 4096;
+constexpr int kDeepestNesting = 200;
 
 using Expression = GuardExpression;
 using Kind = Expression::Kind;
@@ -63,6 +64,14 @@ class Parser {
     return found;
   }
 
+  // Every cycle in the grammar passes through here, so that none can exhaust the stack.
+  Expression nested(Expression (Parser::*rule)()) {
+    require(++depth_ <= kDeepestNesting);
+    Expression value = (this->*rule)();
+    --depth_;
+    return value;
+  }
+
   Expression disjunction() {
     Expression value = conjunction();
     while (skip("or ")) value = join(Kind::kMax, std::move(value), conjunction());
@@ -76,7 +85,7 @@ class Parser {
   }
 
   Expression comparison() {
-    if (skip("not ")) return negation(comparison());
+    if (skip("not ")) return negation(nested(&Parser::comparison));
     Expression left = sum();
     if (skip("==")) return join(Kind::kEqual, std::move(left), sum());
     if (skip("!=")) return negation(join(Kind::kEqual, std::move(left), sum()));
@@ -116,9 +125,9 @@ class Parser {
   }
 
   Expression factor() {
-    if (skip("-")) return join(Kind::kSub, leaf(0), factor());
+    if (skip("-")) return join(Kind::kSub, leaf(0), nested(&Parser::factor));
     Expression base = atom();
-    if (skip("**")) return join(Kind::kPow, std::move(base), factor());
+    if (skip("**")) return join(Kind::kPow, std::move(base), nested(&Parser::factor));
     return base;
   }
 
@@ -135,14 +144,14 @@ class Parser {
   }
 
   Expression enclosed() {
-    Expression value = disjunction();
+    Expression value = nested(&Parser::disjunction);
     require(skip(")"));
     return value;
   }
 
   Expression fold(Kind kind) {
-    Expression value = disjunction();
-    while (skip(",")) value = join(kind, std::move(value), disjunction());
+    Expression value = nested(&Parser::disjunction);
+    while (skip(",")) value = join(kind, std::move(value), nested(&Parser::disjunction));
     require(skip(")"));
     return value;
   }
@@ -202,6 +211,7 @@ class Parser {
   std::string_view text_;
   const SourceProgram& source_;
   Symbols& symbols_;
+  int depth_ = 0;
 };
 
 }  // namespace
