@@ -7,7 +7,7 @@ import ingot
 import numpy as np
 import pytest
 import torch
-from helpers import Fn, assert_close, error, run_program
+from helpers import Fn, assert_close, error, needs_torchscript, run_program
 from PIL import Image, ImageOps
 from skimage import data
 from torch import nn, randn
@@ -212,6 +212,7 @@ def test_a_fallback_is_listed_and_run_by_python(files):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@needs_torchscript
 def test_torchscript_and_verify_go_to_python(files):
     x = randn(2, 3, 5, 6)
     torch.jit.trace(files.module, (x,)).save("script.pt")

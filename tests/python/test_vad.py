@@ -2,6 +2,7 @@
 
 import functools
 import json
+from pathlib import Path
 
 import ingot
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import speech_models
 import torch
 from ingot import speech
+from ingot._build import load_torchscript
 from recordings import RATE, joined, needs_recordings, pcm, pushed_unevenly, run, tokens_of
 
 silero_vad = pytest.importorskip("silero_vad")
@@ -22,7 +24,8 @@ def exported(device):
 
 @pytest.fixture(scope="module")
 def original():
-    return silero_vad.load_silero_vad()
+    """The package's own loader needs torch.jit.load, which recent releases lack."""
+    return load_torchscript(Path(silero_vad.__file__).parent / "data/silero_vad.jit").eval()
 
 
 def test_probabilities(original, device):

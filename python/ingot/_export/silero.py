@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ingot._build import load_torchscript
 from ingot._export.request import Recipe, Request
 from ingot._input import Input
 from ingot.errors import FileError, UnsupportedError
@@ -85,8 +86,8 @@ def _load(source: str) -> Any:
             raise UnsupportedError("Silero VAD comes in a package: pip install silero-vad")
         path = Path(package.origin).parent / "data" / "silero_vad.jit"
     try:
-        return torch.jit.load(path, map_location="cpu").eval()
-    except (OSError, RuntimeError, ValueError) as error:
+        return load_torchscript(path).eval()
+    except OSError as error:
         raise FileError(f"cannot load {path}: {error}") from error
 
 
