@@ -73,32 +73,50 @@ def words_from(tokens):
     return [(text, pytest.approx(start), pytest.approx(end)) for text, start, end in words]
 
 
+def check_against_eager(eager, processor, model, kind, samples):
+    stream = speech.Stream(model)
+    inputs = processor(samples, sampling_rate=RATE)
+    features = stream.features(samples)
+    assert error(features, inputs.input_features[0, : inputs.attention_mask.sum()]) < 1e-4
+
+    session = model.session()
+    if kind == "ctc":
+        logits = session.run("encode", features)[1]
+        expected = eager(**inputs).logits[0]
+    else:
+        blank = torch.tensor([eager.config.blank_token_id])
+        logits = session.run("predict", session.run("encode", features)[:4], blank.numpy())[1]
+        expected = eager(**inputs, decoder_input_ids=blank[None]).logits[0]
+    assert error(logits, expected[: len(logits)]) < 1e-4
+
+    timed = timed_ctc_tokens if kind == "ctc" else timed_transducer_tokens
+    text, tokens = timed(eager, processor, inputs)
+    result = stream.run(samples)
+    assert len({token["token"] for token in tokens}) > 3
+    assert result.text == text
+    assert timed_words(result) == words_from(tokens)
+
+
 @pytest.mark.parametrize("kind", ["ctc", "tdt", pytest.param("rnnt", marks=pytest.mark.full)])
 @torch.no_grad()
 def test_features_logits_text_and_word_times(build, kind, device):
     eager, processor, model = build(kind, device)
-    stream = speech.Stream(model)
     for samples in (samples_of(PATHS[0]), samples_of(PATHS[1])[:-123], joined()[: 4 * RATE]):
-        inputs = processor(samples, sampling_rate=RATE)
-        features = stream.features(samples)
-        assert error(features, inputs.input_features[0, : inputs.attention_mask.sum()]) < 1e-4
+        check_against_eager(eager, processor, model, kind, samples)
 
-        session = model.session()
-        if kind == "ctc":
-            logits = session.run("encode", features)[1]
-            expected = eager(**inputs).logits[0]
-        else:
-            blank = torch.tensor([eager.config.blank_token_id])
-            logits = session.run("predict", session.run("encode", features)[:4], blank.numpy())[1]
-            expected = eager(**inputs, decoder_input_ids=blank[None]).logits[0]
-        assert error(logits, expected[: len(logits)]) < 1e-4
 
-        timed = timed_ctc_tokens if kind == "ctc" else timed_transducer_tokens
-        text, tokens = timed(eager, processor, inputs)
-        result = stream.run(samples)
-        assert len({token["token"] for token in tokens}) > 3
-        assert result.text == text
-        assert timed_words(result) == words_from(tokens)
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("kind", "name"), [("tdt", "nvidia/parakeet-tdt-0.6b-v3"), ("ctc", "nvidia/parakeet-ctc-0.6b")]
+)
+@torch.no_grad()
+def test_pretrained_text_and_word_times(kind, name, device):
+    processor = transformers.AutoProcessor.from_pretrained(name)
+    model_class = getattr(transformers, f"ParakeetFor{kind.upper()}")
+    eager = model_class.from_pretrained(name, dtype=torch.float32)
+    model = ingot.export(name, device=device, precision="fp32")
+    for path in PATHS:
+        check_against_eager(eager, processor, model, kind, samples_of(path))
 
 
 @torch.no_grad()
