@@ -1,11 +1,9 @@
 #include "cli/triton_config.h"
 
-#include <cmath>
-#include <cstring>
-#include <random>
+#include <charconv>
 
+#include "cli/batch_probe.h"
 #include "cli/commands.h"
-#include "cli/numbers.h"
 #include "tasks/common/json.h"
 
 namespace ingot::cli {
@@ -29,52 +27,6 @@ int64_t largest_batch(const MethodInfo& method) {
   return largest;
 }
 
-// Two rows for each input. Integers are 0 or 1, which suits both an index and a mask.
-std::vector<Tensor> two_rows(const MethodInfo& method, std::minstd_rand& random) {
-  std::vector<Tensor> inputs;
-  for (const ingot_tensor_info& info : method.inputs) {
-    Tensor::Shape shape(info.opt_shape, info.opt_shape + info.rank);
-    shape[0] = 2;
-    const Tensor& input = inputs.emplace_back(static_cast<ingot_dtype>(info.dtype), shape);
-    for (size_t index = 0; index < input.element_count(); ++index) {
-      const double value = std::normal_distribution<double>()(random);
-      set_element(input, index, is_floating(info.dtype) ? value : static_cast<double>(value > 0));
-    }
-  }
-  return inputs;
-}
-
-// The bytes of one of the two rows of each output.
-std::string answer_for(size_t row, Session& session, size_t method, std::vector<Tensor> inputs) {
-  for (Tensor& input : inputs) input = input.to_device(session);
-  std::string bytes;
-  for (const Tensor& output : session.run(method, inputs)) {
-    const Tensor host = output.to_host();
-    const size_t row_bytes = host.byte_count() / 2;
-    bytes.append(static_cast<const char*>(host.raw().data) + row * row_bytes, row_bytes);
-  }
-  return bytes;
-}
-
-// Shapes cannot show that a first axis is a sequence, along which one client's input would change
-// another's answer. So this keeps `row`, changes the other, and looks at the answer for `row`.
-bool depends_on_other_row(size_t row, const Model& model, size_t method) {
-  Session session(model);
-  std::minstd_rand random;
-  std::minstd_rand same_again = random;
-  const std::vector<Tensor> original = two_rows(model.method(method), random);
-  const std::vector<Tensor> changed = two_rows(model.method(method), random);
-  for (size_t index = 0; index < original.size(); ++index) {
-    const size_t row_bytes = original[index].byte_count() / 2;
-    std::memcpy(static_cast<char*>(changed[index].raw().data) + row * row_bytes,
-                static_cast<const char*>(original[index].raw().data) + row * row_bytes, row_bytes);
-  }
-  const std::string answer = answer_for(row, session, method, original);
-  const bool is_repeatable =
-      answer == answer_for(row, session, method, two_rows(model.method(method), same_again));
-  return is_repeatable && answer != answer_for(row, session, method, changed);
-}
-
 // None if it does not run here, as on a build machine with no GPU.
 std::optional<Model> load_to_run(const std::string& path, const TritonSettings& settings) {
   try {
@@ -85,39 +37,35 @@ std::optional<Model> load_to_run(const std::string& path, const TritonSettings& 
   }
 }
 
-// Why requests must not be joined, though their shapes allow it. Empty if they may be.
-std::string find_mixing(const std::optional<Model>& runnable, size_t method) {
-  try {
-    if (!runnable) stop(INGOT_NO_ENGINE, "the model does not run here");
-    const bool mixes =
-        depends_on_other_row(0, *runnable, method) || depends_on_other_row(1, *runnable, method);
-    return mixes ? "one row of the first axis changes the results of another" : "";
-  } catch (const Error& error) {
-    fmt::print(stderr, "note: taking the rows of a batch to be independent, untested: {}\n",
-               error.what());
-    return "";
-  }
-}
-
 int64_t choose_batch_size(const std::string& path, const Model& model, size_t method,
                           const TritonSettings& settings) {
   const std::optional<Model> runnable = load_to_run(path, settings);
-  if (settings.max_batch_size == 0) return 0;
-  int64_t largest = largest_batch(model.method(method));
-  const std::string reason =
-      largest == 0 ? "not every input and output has a first axis that is dynamic from 1"
-                   : find_mixing(runnable, method);
-  if (!reason.empty()) largest = 0;
-  if (settings.max_batch_size < 0) {
-    if (largest == 0) fmt::print(stderr, "note: requests will not be batched: {}\n", reason);
-    return largest == INT64_MAX ? kBatchIfUnbounded : largest;
+  const int64_t wanted = settings.max_batch_size;
+  if (wanted == 0) return 0;
+  const int64_t largest = largest_batch(model.method(method));
+  BatchFinding finding = {"the model does not run here, so its rows cannot be tested"};
+  if (largest == 0) {
+    finding = {"not every input and output has a first axis that is dynamic from 1", true};
+  } else if (runnable) {
+    finding = probe_batching(*runnable, method, largest);
   }
-  if (largest == 0) stop(INGOT_INVALID_ARGUMENT, "--max-batch-size: expected 0, since {}", reason);
-  if (settings.max_batch_size > largest) {
-    stop(INGOT_INVALID_ARGUMENT, "--max-batch-size: expected at most {}, got {}", largest,
-         settings.max_batch_size);
+
+  if (wanted < 0) {
+    if (finding.objection.empty()) return largest == INT64_MAX ? kBatchIfUnbounded : largest;
+    fmt::print(stderr, "note: requests will not be batched: {}{}\n", finding.objection,
+               finding.is_certain ? "" : "; if they are independent, give --max-batch-size");
+    return 0;
   }
-  return settings.max_batch_size;
+  if (finding.is_certain) {
+    stop(INGOT_INVALID_ARGUMENT, "--max-batch-size: expected 0, since {}", finding.objection);
+  }
+  if (wanted > largest) {
+    stop(INGOT_INVALID_ARGUMENT, "--max-batch-size: expected at most {}, got {}", largest, wanted);
+  }
+  if (!finding.objection.empty()) {
+    fmt::print(stderr, "note: batching as asked, though {}\n", finding.objection);
+  }
+  return wanted;
 }
 
 std::string describe(const char* role, const ingot_tensor_info& info, bool is_batched) {
@@ -148,7 +96,38 @@ std::string parameter(const char* name, const std::string& value) {
                      tasks::json_quoted(value));
 }
 
+// What follows the first `name` that is outside a comment. Empty if there is none.
+std::string_view after(std::string_view config, std::string_view name) {
+  for (size_t at = config.find(name); at != config.npos; at = config.find(name, at + 1)) {
+    const size_t mark = config.find_last_of("#\n", at);
+    if (mark == config.npos || config[mark] == '\n') return config.substr(at + name.size());
+  }
+  return {};
+}
+
+int64_t batch_size_in(std::string_view config) {
+  std::string_view rest = after(config, "max_batch_size");
+  rest.remove_prefix(std::min(rest.find_first_not_of(": \t\r\n"), rest.size()));
+  int64_t size = 0;
+  std::from_chars(rest.data(), rest.data() + rest.size(), size);
+  return size;
+}
+
+std::string_view method_in(std::string_view config) {
+  const std::string_view rest = after(after(after(config, "\"method\""), "string_value"), "\"");
+  return rest.substr(0, rest.find('"'));
+}
+
 }  // namespace
+
+std::string triton_conflict(std::string_view kept, std::string_view wanted) {
+  if (batch_size_in(kept) > batch_size_in(wanted)) {
+    return fmt::format("it has a max_batch_size of {}, where this file gets {}",
+                       batch_size_in(kept), batch_size_in(wanted));
+  }
+  if (method_in(kept).empty() || method_in(kept) == method_in(wanted)) return "";
+  return fmt::format("it serves the method '{}', not '{}'", method_in(kept), method_in(wanted));
+}
 
 std::string triton_config(const std::string& path, const TritonSettings& settings) {
   const Model model(path, {"none"});

@@ -20,4 +20,7 @@ struct TritonSettings {
 // Says on standard error why requests cannot be batched, if they cannot.
 std::string triton_config(const std::string& path, const TritonSettings& settings);
 
+// Why a model that `wanted` was written for must not be served under `kept`. Empty if it may be.
+std::string triton_conflict(std::string_view kept, std::string_view wanted);
+
 }  // namespace ingot::cli

@@ -109,7 +109,12 @@ class TritonRepoCommand : public Command {
     const fs::path path = folder / "config.pbtxt";
     fs::create_directories(folder);
     if (!fs::exists(path) || replaces_config_) return write_file(config, path);
-    if (InputFile(path).contents() == config) return;
+    const InputFile kept(path);
+    if (kept.contents() == config) return;
+    if (const std::string conflict = triton_conflict(kept.contents(), config); !conflict.empty()) {
+      stop(INGOT_INVALID_ARGUMENT, "{} does not suit: {}; --replace-config overwrites it",
+           path.string(), conflict);
+    }
     fmt::print(stderr,
                "note: keeping {}, which differs from what this would write; --replace-config "
                "overwrites it\n",

@@ -186,3 +186,34 @@ def test_what_cannot_be_served_is_refused(tmp_path):
         refusal = run_program("triton-repo", tmp_path / "m.ingot", "-o", tmp_path / "out", status=1)
         assert reason in refusal.stderr
     assert not (tmp_path / "out").exists()
+
+
+def write_repository(folder, function, *flags, status=0, **options):
+    rows = dynamic((1, 3), (4, 3), (8, 3))
+    ingot.compile(Fn(function), (rows,), **options).save(folder / "m.ingot")
+    finished = run_program("triton-repo", "m.ingot", *flags, cwd=folder, status=status)
+    return finished.stderr, (folder / "models/m/config.pbtxt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "reason"),
+    [
+        (lambda x: x + torch.arange(x.shape[0])[:, None], {}, "in a batch than alone"),
+        (lambda x: x.argmax(1), {}, "all integers"),
+        (torch.exp, {"targets": ["sm_80"], "optimization_level": 0}, "does not run here"),
+    ],
+)
+def test_batching_that_is_in_doubt_must_be_asked_for(function, options, reason, tmp_path):
+    if options and (torch.cuda.is_available() or not ingot.build_info()["cuda"]):
+        pytest.skip("needs the NVIDIA back end, and no GPU")
+    notes, config = write_repository(tmp_path, function, **options)
+    assert reason in notes and "max_batch_size: 0" in config
+    flags = ("--max-batch-size", 4, "--replace-config")
+    assert "max_batch_size: 4" in write_repository(tmp_path, function, *flags, **options)[1]
+
+
+def test_a_kept_config_must_not_batch_rows_that_mix(tmp_path):
+    assert "max_batch_size: 8" in write_repository(tmp_path, torch.exp)[1]
+    refusal, _ = write_repository(tmp_path, lambda x: x.cumsum(0), status=1)
+    assert "max_batch_size of 8, where this file gets 0" in refusal
+    assert not (tmp_path / "models/m/2").exists()
