@@ -3,6 +3,7 @@
 If one of these fails, mend the code: the golden files never change.
 """
 
+import json
 import runpy
 import struct
 import subprocess
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import compile_c, error
+from ingot import speech
 from torch.utils._pytree import tree_leaves
 
 GOLDEN = Path(__file__).parents[1] / "golden"
@@ -52,6 +54,18 @@ def test_a_golden_file_can_be_refitted(path):
     weights = {name.removeprefix("weight/"): x for name, x in arrays.items() if "/" in name}
     weights["7.bias"] += 1
     assert error(ingot.load(path).refit(weights)(arrays["x"]), answer + 1) < 1e-5
+
+
+@pytest.mark.parametrize("folder", sorted(GOLDEN.glob("v*/runners")), ids=lambda p: p.parent.name)
+def test_the_runners_read_their_golden_files(folder):
+    answers = json.loads((folder / "answers.json").read_text())
+    messages = [{"role": "user", "content": "Why is the sky blue?"}]
+    generator = ingot.Generator(folder / "text.ingot")
+    assert generator.generate(messages, max_new_tokens=12, temperature=0).tokens == answers["text"]
+
+    chirp = (np.sin(np.arange(32000.0) ** 2 / 4e4) / 4).astype(np.float32)
+    result = speech.transcribe(folder / "whisper.ingot", chirp, language="en", timestamps=False)
+    assert [token for segment in result.segments for token in segment.tokens] == answers["whisper"]
 
 
 @pytest.mark.parametrize("headers", ["its own", "today's"])
