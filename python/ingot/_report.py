@@ -75,10 +75,10 @@ class Report(dict[str, Any]):
         counts = ", ".join(f"{count} in {name}" for name, count in kinds.most_common())
         lines = [f"layers: {counts}"] if kinds else []
         if budget := self.get("budget"):
-            lines.append(
-                f"error {budget['error']:.3g}, within {budget['max_error']:g}; "
-                f"raised: {', '.join(budget['raised']) or 'nothing'}"
-            )
+            error = "error not measured for this build"
+            if "error" in budget:
+                error = f"error {budget['error']:.3g}, within {budget['max_error']:g}"
+            lines.append(f"{error}; raised: {', '.join(budget['raised']) or 'nothing'}")
         return lines
 
 

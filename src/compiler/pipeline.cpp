@@ -153,6 +153,19 @@ void set_precision(Pipeline& pipeline, PrecisionPlan& plan, const CompileOptions
   plan.warn_if_idle(pipeline.program(), findings.warnings);
 }
 
+std::vector<std::string> warn_of_idle_pins(const std::set<std::string>& idle,
+                                           const std::set<std::string>& unknown) {
+  std::vector<std::string> warnings;
+  warnings.reserve(idle.size());
+  for (const std::string& pattern : idle) {
+    const char* reason = unknown.contains(pattern)
+                             ? "matches nothing in the model"
+                             : "has become part of a larger layer, such as an attention: pin that";
+    warnings.push_back(fmt::format("precision_pins names {}, which {}", pattern, reason));
+  }
+  return warnings;
+}
+
 Rewrites decompose_unless_kept(const Backend& backend, std::vector<Op> ops) {
   return {{"decompose", [&backend, ops = std::move(ops)](Rewriter& b, const Node& node) {
              const bool is_listed = std::find(ops.begin(), ops.end(), node.op) != ops.end() ||
@@ -171,7 +184,7 @@ Program optimize(Program program, const CompileOptions& options) {
 Program optimize(Program program, const CompileOptions& options, Findings& findings) {
   Pipeline pipeline(program, options);
   PrecisionPlan plan(options);
-  findings.warnings = plan.precisions().unmatched(program);
+  const std::set<std::string> unknown_pins = plan.precisions().unmatched(program);
   pipeline.finish("convert");
 
   pipeline.require(split_maps());
@@ -191,6 +204,7 @@ Program optimize(Program program, const CompileOptions& options, Findings& findi
   if (options.device.kind == INGOT_CUDA && !plan.quantizes()) pipeline.apply(fold_norm_affine());
   if (pipeline.apply(fold_scales())) pipeline.simplify();
   pipeline.finish("fold_scales");
+  findings.warnings = warn_of_idle_pins(plan.precisions().unmatched(program), unknown_pins);
 
   pipeline.transform(constants_first);
   pipeline.apply(merge_siblings(plan.precisions()));

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/log.h"
 #include "format/metadata.h"
 #include "format/verify.h"
 #include "runtime/text.h"
@@ -166,6 +167,13 @@ Status Model::no_engine(const char* reason) const {
   return fail(INGOT_NO_ENGINE, "the file was built for %s, and has no engine that runs on %s%s%s",
               held.c_str(), wanted.add_device(device_).c_str(), reason[0] != '\0' ? ": " : "",
               reason);
+}
+
+void Model::warn_if_rebuilt() const {
+  if (!is_rebuilt_) return;
+  log(INGOT_LOG_WARNING,
+      "the model was rebuilt for this host when it was loaded, so what is made from it lacks the "
+      "engines of its file");
 }
 
 Status Model::load_engine(const ingot_load_options& options) {

@@ -41,6 +41,10 @@ class Model {
   // Fails with INGOT_NO_ENGINE where building one for `device()` would help.
   Status load_engine(const ingot_load_options& options);
 
+  // For a model that stands in for a file none of whose engines fitted.
+  void mark_rebuilt() { is_rebuilt_ = true; }
+  void warn_if_rebuilt() const;
+
   const ingot_allocator& allocator() const { return allocator_; }
   ingot_device device() const { return device_; }
   Bytes bytes() const { return bytes_; }
@@ -67,6 +71,7 @@ class Model {
 
   ingot_allocator allocator_;
   std::atomic<uint32_t> references_ = 1;
+  bool is_rebuilt_ = false;
   MappedFile mapping_;
   Array<std::byte> own_bytes_;
   Bytes bytes_;

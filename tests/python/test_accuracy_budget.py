@@ -3,7 +3,7 @@
 import ingot
 import pytest
 import torch
-from helpers import error, precisions
+from helpers import Fn, error, precisions
 from torch import nn, randn
 
 pytestmark = pytest.mark.usefixtures("no_gradients")
@@ -83,3 +83,22 @@ def test_a_budget_that_pins_rule_out():
         compiled(
             with_outlier(chain(), 3), randn(64, 64), max_error=0.08, precision_pins={"3": "int8"}
         )
+
+
+def test_an_error_from_other_settings_or_weights_is_not_believed(tmp_path):
+    module, x, file = chain(), randn(64, 64), tmp_path / "calibration.json"
+    model = compiled(module, x, precision="fp16", max_error=0.01, calibration_file=file)
+    again = {"calibration": None, "calibration_file": file, "max_error": 0.01}
+    assert compiled(module, x, precision="fp16", **again).report["budget"]["error"] > 0
+    with pytest.raises(ingot.InvalidArgumentError, match="max_error needs calibration inputs"):
+        compiled(module, x, precision=None, weights="int4", **again)
+    for _ in range(2):
+        with pytest.warns(ingot.IngotWarning, match="calibration"):
+            model.refit(chain())
+        assert "error" not in model.report["budget"] and "not measured" in str(model.report)
+
+
+def test_a_masks_fill_does_not_hide_the_error():
+    module = chain().append(Fn(lambda x: x.masked_fill(torch.arange(64) == 0, -1e9)))
+    model = compiled(module, x := randn(64, 64), max_error=0.02)
+    assert error(model(x)[:, 1:], module(x)[:, 1:]) <= 0.02

@@ -80,6 +80,33 @@ def test_a_mask_that_hides_a_whole_sequence(form, fill, is_passed_in, device):
     assert set(layers.values()) == {"fp16"}
 
 
+MASKINGS = {
+    "clamped": lambda scores, mask: (scores + mask).clamp(min=LOWEST),
+    "viewed": lambda scores, mask: (scores + mask).view(24, 8).view(3, 8, 8),
+    "biased": lambda scores, mask: scores + mask + torch.arange(8.0),
+    "with_learnt_bias": lambda scores, mask: scores + (mask + scores.mT / 2),
+    "scaled": lambda scores, mask: (scores + mask) / 2,
+    "subtracted": lambda scores, mask: scores - mask.abs(),
+}
+
+
+@pytest.mark.parametrize("name", MASKINGS)
+@pytest.mark.parametrize("gives_weights", [False, True])
+@pytest.mark.parametrize(
+    ("precision", "fill", "bound"), [("fp16", -1e9, 1e-2), ("bf16", LOWEST, 5e-2)]
+)
+def test_a_mask_that_is_not_next_to_the_softmax(
+    name, gives_weights, precision, fill, bound, device
+):
+    def attend(x, mask):
+        weights = MASKINGS[name](x @ x.flip(1).mT / 8, mask).softmax(-1)
+        return (weights @ x, weights) if gives_weights else weights @ x
+
+    mask = torch.zeros(3, 1, 8)
+    mask[1, :, 5:] = mask[2] = fill
+    assert half_error(Fn(attend), (randn(3, 8, 32), mask), device, precision)[0] < bound
+
+
 def test_a_mask_with_two_depths(device):
     mask = torch.tensor([[-1e9] * 4 + [-2e9] * 4])
     assert (
@@ -175,3 +202,9 @@ def test_a_pin_that_names_nothing():
 def test_bad_pins(pins):
     with pytest.raises(ingot.InvalidArgumentError, match="precision"):
         ingot.compile(overflowing(), (randn(4, 32),), precision_pins=pins)
+
+
+def test_a_pin_inside_an_attention_is_not_passed_over_in_silence():
+    module, inputs = Attention("spelt_out", lambda mask: mask), (randn(1, 8, 32), torch.zeros(1, 8))
+    with pytest.warns(ingot.IngotWarning, match="names softmax, which has become part of"):
+        half_error(module, inputs, "cpu", precision_pins={"softmax": "fp32"})

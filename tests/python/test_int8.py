@@ -317,3 +317,40 @@ def test_another_kind_of_file_is_neither_read_nor_overwritten(text, tmp_path):
         with pytest.raises(ingot.BadFileError, match="not a calibration file"):
             int8(mlp(), (x,), calibration, calibration_file=file)
     assert file.read_text() == text
+
+
+def test_ranges_follow_their_methods_in_any_order(tmp_path):
+    file, small, large = tmp_path / "file", randn(8, 32), 50 * randn(8, 32)
+    methods = {"a": (mlp(), (small,)), "b": (mlp(), (large,))}
+    int8(methods, None, {"a": [small], "b": [large]}, calibration_file=file)
+    assert ranges(file).keys() == {"a/0", "a/2", "b/0", "b/2"}
+    model = int8(dict(reversed(methods.items())), None, calibration_file=file)
+    for name, (module, inputs) in methods.items():
+        assert error(model.run(name, *inputs), module(*inputs)) < 0.05
+        layers = ingot.verify(model, module, inputs, method=name).layers
+        assert all(1e-4 < layer.error < 0.05 for layer in layers)
+
+
+def test_ranges_keep_to_their_layers_whatever_is_merged(tmp_path):
+    class Pair(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = nn.Parameter(randn(32, 32)), nn.Parameter(randn(32, 32))
+
+        def forward(self, x, y):
+            return nn.functional.linear(x, self.first), nn.functional.linear(y, self.second)
+
+    class Siblings(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.pair1, self.pair = nn.Linear(32, 32), Pair()
+
+        def forward(self, x, y):
+            other, (first, second) = self.pair1(x), self.pair(x, y)
+            return other @ first.mT, second
+
+    module, inputs, file = Siblings(), (100 * randn(8, 32), randn(8, 32)), tmp_path / "file"
+    merged = int8(module, inputs, [inputs], calibration_file=file)
+    assert merged.report["precision"]["layers"][0]["modules"] == ["pair1", "pair"]
+    apart = int8(module, inputs, calibration_file=file, precision_pins={"pair1": "fp32"})
+    assert error(apart(*inputs), module(*inputs)) < 0.05

@@ -143,3 +143,50 @@ def test_bad_arguments():
         ingot.verify(module, model, (x,))
     with pytest.raises(ingot.InvalidArgumentError, match="tolerance"):
         ingot.verify(model, module, (x,), tolerance=float("nan"))
+
+
+def test_a_masks_fill_does_not_hide_a_difference():
+    def masked():
+        return network().append(Fn(lambda x: x.masked_fill(torch.arange(2) == 0, -1e9)))
+
+    module, x = masked(), randn(4, 8)
+    model = ingot.compile(module, (x,))
+    assert ingot.verify(model, module, (x,)) and not ingot.verify(model, masked(), (x,))
+    assert model.add_tests(module, x).self_check() and not model.add_tests(masked(), x).self_check()
+
+
+@pytest.mark.parametrize("size", [1, 300])
+def test_an_attention_is_not_blamed_for_a_later_fault(size):
+    """At 300, the scores overflow if they are stored."""
+
+    def attend(x):
+        mask = torch.where(x[..., :1].mT > size, -1e9, 0)
+        return (x @ x.mT + mask).softmax(-1) @ x / size
+
+    module, x = nn.Sequential(Fn(attend), nn.Linear(32, 32), Squash()), size * torch.eye(32)[None]
+    model = ingot.compile(module, (x,), precision="fp16", converters={"aten::tanh": torch.sigmoid})
+    assert ingot.verify(model, module, (x,)).first_divergence.module == "2"
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_arrays_weight_norm_and_autocast():
+    module, x = nn.utils.weight_norm(nn.Linear(8, 8)), randn(4, 8)
+    model = ingot.compile(module, (x,))
+    with torch.autocast("cpu"):
+        assert ingot.verify(model, module, (x.numpy(),))
+
+
+@pytest.mark.parametrize("interface", ["older", "newer"])
+def test_pytorchs_precision_is_left_as_it_was(interface):
+    module, x = network(), randn(4, 8)
+    model, matmul = ingot.compile(module, (x,)), torch.backends.cuda.matmul
+    try:
+        if interface == "older":
+            torch.set_float32_matmul_precision("medium")
+        else:
+            matmul.fp32_precision = "tf32"
+        assert ingot.verify(model, module, (x,))
+        assert matmul.fp32_precision == "tf32"
+        assert interface == "newer" or torch.get_float32_matmul_precision() == "medium"
+    finally:
+        torch.set_float32_matmul_precision("highest")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import operator
 import re
 import tempfile
@@ -21,6 +22,7 @@ from ingot._structure import LEAF, TUPLE, Structure
 from ingot.errors import IngotWarning
 
 _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[1]))
+_PRODUCTS = ("aten.matmul.", "aten.mm.", "aten.bmm.", "aten.baddbmm.", "aten.einsum.")
 # The options of a file that decide what its layers compute.
 _NUMERIC_OPTIONS = (
     "precision",
@@ -44,28 +46,31 @@ class Layer(NamedTuple):
 class Probe:
     """A module captured for one call, and changed to return the result of each layer."""
 
-    def __init__(self, module: Any, call: Any, device: str) -> None:
+    def __init__(self, module: Any, call: Any, device: str, skips_scores: bool) -> None:
         """`module` is a copy that this may change, or such a copy of an ExportedProgram."""
         args, kwargs = call
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", IngotWarning)
             (self._program,) = sources.capture(module, args, kwargs, None, device, {}, lambda: None)
-        nodes = [node for node in self._program.exported.graph.nodes if _is_layer(node)]
+        graph = self._program.exported.graph
+        skipped = _attention_scores(graph) if skips_scores else set()
+        nodes = [node for node in graph.nodes if _is_layer(node) and node not in skipped]
         self.layers = [Layer(node.name, *_origin(node, self._program.prefix)) for node in nodes]
         _return_copies(self._program, nodes)
 
     def eager(self, inputs: list[Any]) -> list[torch.Tensor]:
         return run_in_fp32(self._program.exported, inputs)
 
-    def compiled_like(self, model: Model, call: Any) -> list[torch.Tensor]:
+    def compiled_like(self, model: Model, method: str | None, call: Any) -> list[torch.Tensor]:
         args, kwargs = call
+        name = model._loaded.methods.find(method).name
         stored = model.report.get("options", {})
-        options = {name: stored[name] for name in _NUMERIC_OPTIONS if name in stored}
+        options = {key: stored[key] for key in _NUMERIC_OPTIONS if key in stored}
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
             warnings.simplefilter("ignore", IngotWarning)
             if calibration := model._native.asset("ingot.calibration"):
                 options["calibration_file"] = Path(folder, "calibration.json")
-                options["calibration_file"].write_bytes(calibration)
+                options["calibration_file"].write_text(_of_method(calibration, name))
             probed = compile_module(
                 self._program,
                 args,
@@ -77,6 +82,20 @@ class Probe:
                 **options,
             )
         return list(probed(*args, **kwargs))
+
+
+def _of_method(calibration: bytes, method: str) -> str:
+    """With layers named as they are when that method is compiled alone."""
+
+    def alone(name: str) -> str:
+        owners, _, rest = name.partition("/")
+        return rest if rest and method in owners.split("+") else name
+
+    found = json.loads(calibration)
+    found["ranges"] = {alone(name): value for name, value in found["ranges"].items()}
+    if budget := found.get("budget"):
+        budget["raised"] = [*map(alone, budget["raised"])]
+    return json.dumps(found)
 
 
 def run_in_fp32(exported: torch.export.ExportedProgram, inputs: list[Any]) -> list[Any]:
@@ -136,6 +155,22 @@ def _is_layer(node: fx.Node) -> bool:
     target = _producer(node).target
     is_cast = str(target).startswith("aten.to.")
     return (is_cast or not getattr(target, "is_view", False)) and "empty" not in str(target)
+
+
+def _attention_scores(graph: fx.Graph) -> set[fx.Node]:
+    """From each product that leads to a softmax, up to the product that reads the softmax."""
+
+    def is_product(node: fx.Node) -> bool:
+        return str(node.target).startswith(_PRODUCTS)
+
+    def chain(node: fx.Node) -> list[fx.Node]:
+        nodes = [node]
+        while len(nodes[-1].users) == 1 and not is_product(user := next(iter(nodes[-1].users))):
+            nodes.append(user)
+        return nodes
+
+    chains = (chain(node) for node in graph.nodes if is_product(node))
+    return {x for nodes in chains if any("softmax" in str(x.target) for x in nodes) for x in nodes}
 
 
 def _origin(node: fx.Node, prefix: str) -> tuple[str, str, str]:

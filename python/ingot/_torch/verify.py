@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +12,13 @@ import torch
 from torch import nn
 from torch.export import ExportedProgram
 from torch.fx._pytree import tree_flatten_spec
+from torch.utils._pytree import tree_map
 
-from ingot import _structure
+from ingot import _arrays, _structure
 from ingot._model import Model
 from ingot._report import table
+from ingot._torch.comparison import compare
+from ingot._torch.exact import exact_float32
 from ingot._torch.layer_results import Probe, run_in_fp32
 from ingot.errors import InvalidArgumentError
 
@@ -90,7 +92,8 @@ def verify(
     method: str | None,
     tolerance: float | None,
 ) -> Verification:
-    call = ((inputs,) if isinstance(inputs, torch.Tensor) else tuple(inputs), kwargs)
+    is_single = _is_tensor(inputs) or _arrays.is_numpy(inputs)
+    call = _with_tensors(((inputs,) if is_single else tuple(inputs), kwargs))
     if not isinstance(model, Model):
         raise InvalidArgumentError(
             f"expected the compiled model and then the module, got {_structure.show(model)} first"
@@ -103,17 +106,25 @@ def verify(
     session = model.session()
     args, keywords = _copied(call, model.device, widen=False)
     ours = session.run(method, *args, **keywords) if method else session(*args, **keywords)
-    with _exact():
+    with exact_float32():
         got, want = _tensors(ours), _tensors(_eager(module, call, model.device))
         if len(got) != len(want):
             raise InvalidArgumentError(
                 f"the model gives {len(got)} tensors, the module {len(want)}"
             )
         outputs = [
-            Comparison(f"output {index}", *_compare(a, b, tolerance))
+            Comparison(f"output {index}", *compare(a, b, tolerance))
             for index, (a, b) in enumerate(zip(got, want, strict=True))
         ]
-        return Verification(outputs, _layers(model, module, call, tolerance), tolerance)
+        layers = _layers(model, method, module, call, tolerance)
+        # Scores may overflow only because the probe stores them, where fused attention does not.
+        if _are_finite(outputs) and not _are_finite(layers):
+            layers = _layers(model, method, module, call, tolerance, skips_scores=True)
+        return Verification(outputs, layers, tolerance)
+
+
+def _are_finite(comparisons: list[Comparison]) -> bool:
+    return all(math.isfinite(each.error) for each in comparisons)
 
 
 def _half_dtypes(module: Any, call: Any) -> list[torch.dtype]:
@@ -147,35 +158,25 @@ def _flat_inputs(module: Any, call: Any) -> list[Any]:
     return _tensors(call)
 
 
-def _layers(model: Model, module: Any, call: Any, tolerance: float) -> list[Comparison]:
+def _layers(
+    model: Model,
+    method: str | None,
+    module: Any,
+    call: Any,
+    tolerance: float,
+    skips_scores: bool = False,
+) -> list[Comparison]:
     """Compiles the module again, in the same way, with every operator's result as an output."""
     call = _copied(call, model.device, widen=False)
-    probe = Probe(_module_copy(module, model.device, widen=False), call, model.device)
+    probe = Probe(_module_copy(module, model.device, widen=False), call, model.device, skips_scores)
     if not probe.layers:
         return []
     want = probe.eager(_flat_inputs(module, call))
-    got = probe.compiled_like(model, call)
+    got = probe.compiled_like(model, method, call)
     return [
-        Comparison(layer.name, *_compare(ours, theirs, tolerance), *layer[1:])
+        Comparison(layer.name, *compare(ours, theirs, tolerance), *layer[1:])
         for layer, ours, theirs in zip(probe.layers, got, want, strict=True)
     ]
-
-
-def _compare(ours: torch.Tensor, theirs: torch.Tensor, tolerance: float) -> tuple[float, str]:
-    if ours.shape != theirs.shape:
-        return math.inf, f"has the shape {list(ours.shape)} for {list(theirs.shape)}"
-    wide = torch.complex128 if theirs.is_complex() else torch.float64
-    ours, theirs = ours.cpu().to(wide), theirs.cpu().to(wide)
-    differs = (ours != theirs) & ~(ours.isnan() & theirs.isnan())
-    if not differs.any():
-        return 0.0, ""
-    if ours[differs].isnan().any():
-        return math.inf, "gives NaN"
-    if ours[differs].isinf().any():
-        return math.inf, "overflows"
-    scale = theirs.abs().nan_to_num(0, 0).max()
-    error = float((ours - theirs)[differs].abs().nan_to_num(math.inf, math.inf).max() / scale)
-    return error, "" if error <= tolerance else "diverges"
 
 
 def _is_tensor(value: Any) -> bool:
@@ -186,6 +187,10 @@ def _tensors(value: Any) -> list[torch.Tensor]:
     leaves: list[torch.Tensor] = []
     _structure.describe(value, _is_tensor, leaves, {})
     return leaves
+
+
+def _with_tensors(call: Any) -> Any:
+    return tree_map(lambda x: torch.tensor(x.copy()) if _arrays.is_numpy(x) else x, call)
 
 
 def _copied(call: Any, device: str, widen: bool = True) -> Any:
@@ -203,20 +208,12 @@ def _copied(call: Any, device: str, widen: bool = True) -> Any:
 
 def _module_copy(module: Any, device: str, widen: bool = True) -> Any:
     """The user's module keeps its state."""
-    module = copy.deepcopy(module)
+    original = getattr(module, "__self__", module)
+    parts = original.modules() if isinstance(original, nn.Module) else ()
+    # Such as what weight_norm has computed, which deepcopy refuses.
+    computed = (x for part in parts for x in vars(part).values() if _is_tensor(x) and not x.is_leaf)
+    module = copy.deepcopy(module, {id(x): x.detach().clone() for x in computed})
     owner = getattr(module, "__self__", module)
     if isinstance(owner, nn.Module):
         owner.to(device, torch.float32 if widen and _half_dtypes(module, ()) else None)
     return module
-
-
-@contextlib.contextmanager
-def _exact() -> Iterator[None]:
-    backends: Any = torch.backends
-    before = backends.cudnn.allow_tf32, backends.cuda.matmul.allow_tf32
-    backends.cudnn.allow_tf32 = backends.cuda.matmul.allow_tf32 = False
-    try:
-        with torch.no_grad():
-            yield
-    finally:
-        backends.cudnn.allow_tf32, backends.cuda.matmul.allow_tf32 = before

@@ -44,6 +44,7 @@ void Compiler::add_refit(Model& model, const NamedWeights& weights, bool is_part
         "the model cannot be refitted: it was compiled with `refittable` off, or joined from "
         "several files");
   }
+  model.warn_if_rebuilt();
   const auto find_stored = [&](uint64_t checksum, size_t bytes) -> std::shared_ptr<std::byte> {
     const auto sections = format::items(model.file().sections());
     for (size_t index = 0; index < sections.size(); ++index) {
@@ -65,7 +66,10 @@ void Compiler::add_refit(Model& model, const NamedWeights& weights, bool is_part
     if (!options_set_.contains(name)) next.set_option(name, value);
   }
   if (!options_set_.contains("device")) next.options_.device = model.device();
-  if (assets.contains(kCalibrationAsset)) set_calibration(next.options_, assets[kCalibrationAsset]);
+  if (assets.contains(kCalibrationAsset)) {
+    set_calibration(next.options_, assets[kCalibrationAsset]);
+    edit_quantization(next.options_).is_for_other_weights = true;
+  }
   for (const RecipeVariant& variant : recipe.variants) {
     next.add_source(variant.method, variant.json, variant.source);
     for (const InputRange& range : variant.ranges) {

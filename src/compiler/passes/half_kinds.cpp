@@ -13,6 +13,7 @@ using enum HalfKind;
 
 constexpr double kSmallestNormalFloat16 = 0x1p-14;
 constexpr double kLargestSafeFactor = 256;
+constexpr int kMaskOperand = 3;
 constexpr int64_t kMaxCoordinates = 4;  // products over this few elements are geometry, not layers
 constexpr int64_t kMinTableElements = 1 << 14;
 constexpr int64_t kMaxScannedElements = 1 << 20;
@@ -102,6 +103,21 @@ std::unordered_set<const Node*> index_arithmetic(const Uses& uses) {
   return found;
 }
 
+// The elementwise arithmetic that leads up to a softmax, or to an attention's mask.
+std::unordered_set<const Node*> score_arithmetic(const Uses& uses) {
+  std::unordered_set<const Node*> found;
+  for (auto entry = uses.live_nodes().rbegin(); entry != uses.live_nodes().rend(); ++entry) {
+    const Node& node = **entry;
+    if (node.op == Op::kAttention && node.inputs.size() > kMaskOperand) {
+      found.insert(node.inputs[kMaskOperand].node);
+    }
+    const bool passes_on = node.op == Op::kMap || node.op == Op::kConcat || is_view(node.op);
+    if (node.op != Op::kSoftmax && !(passes_on && found.contains(&node))) continue;
+    for (const Value input : node.inputs) found.insert(input.node);
+  }
+  return found;
+}
+
 }  // namespace
 
 double largest_finite(DType half) {
@@ -161,11 +177,12 @@ bool HalfKinds::ends_dequantizing() const {
 }
 
 // A mask that the caller passes in may be huge.
-bool HalfKinds::adds_mask_to_scores(const Node& map) const {
-  const Node* user = b_.original_uses().only_user(b_.original().result());
-  return user != nullptr && user->op == Op::kSoftmax && is(map.result(), kAdd) &&
-         std::any_of(map.inputs.begin(), map.inputs.end(),
-                     [&](Value x) { return of(x) == kFloat && !is_constant_operand(b_, x); });
+bool HalfKinds::masks_scores(const Node& map) const {
+  if (!notes_.score_arithmetic) notes_.score_arithmetic = score_arithmetic(b_.original_uses());
+  return notes_.score_arithmetic->contains(&b_.original()) &&
+         std::any_of(map.inputs.begin(), map.inputs.end(), [&](Value x) {
+           return is_float(x.dtype()) && of(x) == kFloat && !is_constant_operand(b_, x);
+         });
 }
 
 HalfKind HalfKinds::of_constant(const Constant& constant) const {
@@ -230,7 +247,7 @@ HalfKind HalfKinds::of_map_on_halves(const Node& node) const {
   const Value result = node.result();
   // A last scaling, such as back to the data's own units, may give anything.
   const bool is_only_returned = b_.original_uses().of(b_.original().result()).empty();
-  if ((is_only_returned && is_any_of(result, {kMul, kDiv})) || adds_mask_to_scores(node)) {
+  if ((is_only_returned && is_any_of(result, {kMul, kDiv})) || masks_scores(node)) {
     return kFloat;
   }
   const std::optional<WithLiteral> multiple = as_multiple(result);

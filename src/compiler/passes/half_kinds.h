@@ -38,6 +38,7 @@ class HalfKinds {
   struct Notes {
     std::unordered_map<Value, HalfKind> kinds;                        // absent ones are kFloat
     std::optional<std::unordered_set<const Node*>> index_arithmetic;  // in the old graph
+    std::optional<std::unordered_set<const Node*>> score_arithmetic;  // likewise
   };
 
   HalfKind greatest(const std::vector<Value>& values) const;
@@ -45,7 +46,7 @@ class HalfKinds {
   bool is_tiny(double number) const;
   bool is_embedding(const Node& gather) const;
   bool ends_dequantizing() const;
-  bool adds_mask_to_scores(const Node& map) const;
+  bool masks_scores(const Node& map) const;
 
   HalfKind of_constant(const Constant& constant) const;
   HalfKind of_follower(const Node& node) const;

@@ -121,7 +121,7 @@ Value merged_layer(Rewriter& b, Value input, const std::vector<Sibling>& sibling
   }
   Node layer = *siblings[0].layer;
   for (const Sibling& sibling : siblings) {
-    layer.origin = joined(layer.origin, sibling.layer->origin, /*other_comes_first=*/false);
+    layer.origin = ingot::merged(layer.origin, sibling.layer->origin);
   }
   b.set_origin(layer.origin);
   layer.inputs = {input, b.concat(std::move(weights), 0)};

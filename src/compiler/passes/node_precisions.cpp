@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "compiler/error.h"
 #include "compiler/passes/origins.h"
 
 namespace ingot {
@@ -110,18 +109,16 @@ bool NodePrecisions::has_float_type(DType dtype) const {
          });
 }
 
-std::vector<std::string> NodePrecisions::unmatched(const Program& program) const {
-  std::vector<std::string> warnings;
+std::set<std::string> NodePrecisions::unmatched(const Program& program) const {
+  std::set<std::string> patterns;
   for (const PrecisionPin& pin : options_->precision_pins) {
     bool has_matched = false;
     for (const Method& method : program.methods) {
       for (const Graph& graph : method.variants) has_matched |= names_any(pin, graph);
     }
-    if (has_matched) continue;
-    warnings.push_back(
-        fmt::format("precision_pins names {}, which matches nothing in the model", pin.pattern));
+    if (!has_matched) patterns.insert(pin.pattern);
   }
-  return warnings;
+  return patterns;
 }
 
 }  // namespace ingot

@@ -3,9 +3,9 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
-#include <vector>
 
 #include "compiler/ir/graph.h"
 #include "compiler/options.h"
@@ -33,8 +33,8 @@ class NodePrecisions {
   bool has_float_type(DType dtype) const;
   bool quantizes() const { return has_int8() || options_->weights != WeightFormat::kAsComputed; }
 
-  // A warning for each pin that names nothing in the program.
-  std::vector<std::string> unmatched(const Program& program) const;
+  // The pins that name nothing in the program.
+  std::set<std::string> unmatched(const Program& program) const;
 
  private:
   std::optional<DType> float_type(Precision precision) const;

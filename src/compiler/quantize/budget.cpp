@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/error_scale.h"
 #include "compiler/error.h"
 #include "compiler/ir/builder.h"
 #include "compiler/quantize/samples.h"
@@ -30,21 +31,19 @@ Error error_of(const Constant& ours, const Constant& reference) {
   const std::vector<float> got = read_all(ours);
   const std::vector<float> wanted = read_all(reference);
   Error error;
-  double peak = 0;
+  ErrorScale scale;
   double energy = 0;
   for (size_t i = 0; i < got.size(); ++i) {
     const double want = wanted[i];
-    if (std::isfinite(want)) {
-      peak = std::max(peak, std::abs(want));
-      energy += want * want;
-    }
+    scale.add(want, got[i] == want);
+    if (std::isfinite(want)) energy += want * want;
     if (got[i] == want || (std::isnan(got[i]) && std::isnan(want))) continue;
     const double gap = std::abs(got[i] - want);
     if (!std::isfinite(gap)) return {kInfinity, kInfinity};
     error.largest = std::max(error.largest, gap);
     error.squared += gap * gap;
   }
-  return error.largest == 0 ? error : Error{error.largest / peak, error.squared / energy};
+  return error.largest == 0 ? error : Error{error.largest / scale.value(), error.squared / energy};
 }
 
 // Ingot's kernels hand a product to its epilogue unrounded, but a GPU's libraries store it first.
@@ -170,13 +169,14 @@ void meet_budget(const Program& reference, const std::vector<Layer>& layers, con
   size_t passing = 0;
   for (size_t count = 1; passing == 0; count *= 2) {
     count = std::min(count, names.size());
-    calibration.error = error_with(std::span(names).first(count)).largest;
-    (calibration.error <= allowed ? passing : failing) = count;
+    const double error = error_with(std::span(names).first(count)).largest;
+    calibration.error = error;
+    (error <= allowed ? passing : failing) = count;
     if (failing < names.size()) continue;
     raise(INGOT_UNSUPPORTED,
           "max_error: {} cannot be met: with every layer raised that is not pinned, the error is "
           "{:.3g}; allow more, or choose a wider precision",
-          allowed, calibration.error);
+          allowed, error);
   }
   while (passing - failing > 1) {
     const size_t count = (passing + failing) / 2;

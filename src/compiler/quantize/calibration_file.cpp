@@ -50,11 +50,13 @@ ActivationRange read_range(const Json& json, const std::string& name) {
 }
 
 void read_budget(const Json& json, Calibration& calibration) {
-  check(member(json, "max_error").is_number() && member(json, "error").is_number() &&
-            member(json, "raised").is_array(),
-        "'max_error', 'error' and 'raised' in the budget");
+  check(member(json, "max_error").is_number() && member(json, "raised").is_array(),
+        "'max_error' and 'raised' in the budget");
   calibration.max_error = member(json, "max_error").get<double>();
-  calibration.error = member(json, "error").get<double>();
+  if (member(json, "error").is_number() && member(json, "settings").is_string()) {
+    calibration.error = member(json, "error").get<double>();
+    calibration.settings = member(json, "settings").get<std::string>();
+  }
   for (const Json& name : member(json, "raised")) {
     check(name.is_string(), "the names of layers in 'raised'");
     calibration.raised.push_back(name.get<std::string>());
@@ -91,11 +93,13 @@ Calibration parse_calibration(std::string_view text) {
 std::string to_string(const Calibration& calibration) {
   std::string text = fmt::format("{{\"ingot_calibration\": {},\n", kVersion);
   if (calibration.max_error > 0) {
+    const std::optional<double>& error = calibration.error;
     std::vector<std::string> names = calibration.raised;
     for (std::string& name : names) name = json_string(name);
     text += fmt::format("\"budget\": {},\n",
                         json_object({{"max_error", fmt::format("{}", calibration.max_error)},
-                                     {"error", fmt::format("{}", calibration.error)},
+                                     {"error", error ? fmt::format("{}", *error) : ""},
+                                     {"settings", error ? json_string(calibration.settings) : ""},
                                      {"raised", json_array(names)}}));
   }
   text += "\"ranges\": {";

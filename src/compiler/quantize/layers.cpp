@@ -25,29 +25,45 @@ bool is_layer(const Node& node) {
          node.op == Op::kQuantizedMatMul || is_embedding(node);
 }
 
-// Two methods may be different modules whose paths are alike. Their weights tell them apart.
+// For the layers of one graph, in order.
 class Namer {
  public:
-  void start_graph() {
-    modules_.clear();
-    counts_.clear();
-  }
-
-  std::string name(const Node& node, Value weight, const std::string& method) {
-    std::string name = modules_of(node).front();
-    if (name.empty()) name = "(model)";
+  std::string name(const Node& node, bool has_weight) {
+    const std::vector<std::string> modules = modules_of(node);
+    std::string name = modules.front().empty() ? "(model)" : modules.front();
     // A count of the module's layers would change with what has been merged or recognised.
-    if (node.origin != nullptr && (!weight || !modules_.insert(name).second))
+    if (node.origin != nullptr && (!has_weight || modules_.contains(modules.front())))
       name += "#" + node.origin->node;
+    if (has_weight) modules_.insert(modules.begin(), modules.end());
     if (const int count = ++counts_[name]; count > 1) name += fmt::format("#{}", count);
-    const bool is_taken = owners_.try_emplace(name, weight).first->second != weight;
-    return is_taken ? fmt::format("{}/{}", method, name) : name;
+    return name;
   }
 
  private:
   std::set<std::string> modules_;
   std::map<std::string, int> counts_;
-  std::map<std::string, Value> owners_;
+};
+
+// Two methods may be different modules whose paths are alike. Their weights tell them apart.
+class Owners {
+ public:
+  void add(const std::string& name, Value weight, const std::string& method) {
+    methods_[name][weight].insert(method);
+  }
+
+  // It does not depend on the order of the methods.
+  std::string full_name(const std::string& name, Value weight) const {
+    const auto& by_weight = methods_.at(name);
+    if (by_weight.size() == 1) return name;
+    std::string owners;
+    for (const std::string& method : by_weight.at(weight)) {
+      owners += (owners.empty() ? "" : "+") + method;
+    }
+    return fmt::format("{}/{}", owners, name);
+  }
+
+ private:
+  std::map<std::string, std::unordered_map<Value, std::set<std::string>>> methods_;
 };
 
 // The convolution that makes `value`, with its bias, for one reader alone.
@@ -92,22 +108,28 @@ std::vector<const Graph*> graphs_of(const Program& program) {
 std::vector<Layer> find_layers(const Program& program) {
   std::vector<Layer> layers;
   WeightSet weights;
-  Namer namer;
+  std::vector<Value> layer_weights;
+  Owners owners;
   size_t index = 0;
   for (const Method& method : program.methods) {
     for (const Graph& graph : method.variants) {
-      namer.start_graph();
+      Namer namer;
       // A quantised table has a lookup for its codes, and then others for their scales.
       std::set<OriginPtr> embeddings;
       for (const NodePtr& node : graph.nodes) {
         if (!is_layer(*node)) continue;
         if (is_embedding(*node) && !embeddings.insert(node->origin).second) continue;
         const Value weight = weights.identify(node->inputs[is_embedding(*node) ? 0 : 1]);
-        layers.push_back(
-            {namer.name(*node, weight, method.name), index, node.get(), static_cast<bool>(weight)});
+        const auto has_weight = static_cast<bool>(weight);
+        layers.push_back({namer.name(*node, has_weight), index, node.get(), has_weight});
+        layer_weights.push_back(weight);
+        owners.add(layers.back().name, weight, method.name);
       }
       ++index;
     }
+  }
+  for (size_t i = 0; i < layers.size(); ++i) {
+    layers[i].name = owners.full_name(layers[i].name, layer_weights[i]);
   }
   return layers;
 }

@@ -12,7 +12,8 @@ namespace ingot {
 // A matrix product, a convolution, an attention or an embedding, outside any branch or loop.
 struct Layer {
   // Its module's path, and for any but the module's first with weights, "#" and its name in the
-  // exported graph. A layer that several methods or variants share has one name.
+  // exported graph. A layer that several methods or variants share has one name. Where other
+  // methods have another layer of that name, its own methods come first, as in "a+b/fc".
   std::string name;
   size_t graph = 0;  // among all the variants of all the methods
   const Node* node = nullptr;

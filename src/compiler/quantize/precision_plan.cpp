@@ -7,6 +7,7 @@
 #include "compiler/quantize/calibrate.h"
 #include "compiler/quantize/codes.h"
 #include "compiler/quantize/samples.h"
+#include "format/container.h"
 
 namespace ingot {
 namespace {
@@ -38,6 +39,18 @@ void share_ranges(const std::vector<Site>& sites, Calibration& calibration) {
 std::string some_of(const std::set<std::string>& names) {
   const std::string others = fmt::format(" and {} more", names.size() - 1);
   return *names.begin() + (names.size() > 1 ? others : "");
+}
+
+// A digest of the options that an error depends on.
+std::string numeric_settings(const CompileOptions& options) {
+  std::string text =
+      fmt::format("{} {} {} {} {}", static_cast<int>(options.device.kind),
+                  static_cast<int>(options.precision), static_cast<int>(options.weights),
+                  options.weight_group_size, quantization_of(options).weight_run);
+  for (const PrecisionPin& pin : options.precision_pins) {
+    text += fmt::format(" {}={}", pin.pattern, static_cast<int>(pin.precision));
+  }
+  return fmt::format("{:016x}", format::checksum(std::as_bytes(std::span(text))));
 }
 
 }  // namespace
@@ -108,6 +121,7 @@ void PrecisionPlan::measure(const Program& program, const Lowering& lower,
 
   if (!samples.empty() && settings.max_error > 0) {
     meet_budget(program, raisable(layers), lower, samples, *options_, calibration_);
+    calibration_.settings = numeric_settings(*options_);
   }
   precisions_ = with_raised(calibration_.raised, layers, *options_);
 }
@@ -120,8 +134,11 @@ void PrecisionPlan::take_earlier_calibration() {
           "int8 needs calibration: give some typical inputs, or a calibration_file from an earlier "
           "build");
   }
-  const bool is_met = calibration_.max_error > 0 && calibration_.error <= settings.max_error;
-  if (settings.max_error > 0 && !is_met) {
+  if (settings.is_for_other_weights || calibration_.settings != numeric_settings(*options_)) {
+    calibration_.error.reset();
+  }
+  const bool is_met = calibration_.error && *calibration_.error <= settings.max_error;
+  if (settings.max_error > 0 && !is_met && !settings.is_for_other_weights) {
     raise(INGOT_INVALID_ARGUMENT, "max_error needs calibration inputs to measure the error on");
   }
 }

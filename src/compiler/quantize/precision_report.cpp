@@ -57,8 +57,9 @@ std::string report_precision(const Program& optimized, const Calibration* calibr
   }
   std::string budget;
   if (calibration != nullptr && calibration->max_error > 0) {
+    const std::optional<double>& error = calibration->error;
     budget = json_object({{"max_error", fmt::format("{}", calibration->max_error)},
-                          {"error", fmt::format("{}", calibration->error)},
+                          {"error", error ? fmt::format("{}", *error) : ""},
                           {"raised", list_of(calibration->raised)}});
   }
   return json_object({{"precision", json_object({{"layers", json_array(layers)}})},

@@ -28,7 +28,8 @@ struct Calibration {
   std::map<std::string, ActivationRange> ranges;  // by the name of a Site
   // What the accuracy budget found, if `max_error` is not zero.
   double max_error = 0;
-  double error = 0;
+  std::optional<double> error;      // none once the settings or the weights have changed
+  std::string settings;             // those that the error was measured under
   std::vector<std::string> raised;  // layers, the most sensitive first
 };
 
@@ -51,6 +52,7 @@ struct Quantization {
 
   std::vector<Sample> samples;
   std::optional<Calibration> calibration;        // for a build with no samples
+  bool is_for_other_weights = false;             // as it is in a refit
   std::span<const ingot_host_handler> handlers;  // for what the samples leave to the host
 };
 

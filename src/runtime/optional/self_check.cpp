@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdio>
 
+#include "base/error_scale.h"
 #include "base/float16.h"
 #include "format/metadata.h"
 #include "runtime/c_api.h"
@@ -42,9 +43,13 @@ int64_t place_of(const TensorView& view, int64_t index) {
   return place;
 }
 
+double distance(int64_t a, int64_t b) {
+  return static_cast<double>(static_cast<uint64_t>(std::max(a, b)) - std::min(a, b));
+}
+
 struct Gap {
   double absolute = 0;  // infinite unless infinities and NaNs are in the same places
-  double scale = 0;     // the largest finite magnitude that is expected
+  double scale = 0;     // of what is expected
 
   double relative() const { return absolute == 0 ? 0 : scale > 0 ? absolute / scale : INFINITY; }
 };
@@ -52,15 +57,23 @@ struct Gap {
 Gap measure(const TensorView& result, const ingot_tensor& expected) {
   if (!has_type(expected, result)) return {INFINITY};
   Gap gap;
+  ErrorScale scale;
   const int64_t count = result.element_count();
   for (int64_t index = 0; index < count; ++index) {
-    const double got = read_number(result.data, result.dtype, place_of(result, index));
+    const int64_t place = place_of(result, index);
+    const double got = read_number(result.data, result.dtype, place);
     const double wanted = read_number(expected.data, result.dtype, index);
-    if (std::isfinite(wanted)) gap.scale = std::max(gap.scale, std::fabs(wanted));
-    if (got == wanted || (std::isnan(got) && std::isnan(wanted))) continue;
-    const double difference = std::fabs(got - wanted);
+    double difference = std::fabs(got - wanted);
+    if (result.dtype == DType::kInt64) {  // which a double cannot hold
+      difference =
+          distance(element<int64_t>(result.data, place), element<int64_t>(expected.data, index));
+    } else if (got == wanted || (std::isnan(got) && std::isnan(wanted))) {
+      difference = 0;
+    }
+    scale.add(wanted, difference == 0);
     gap.absolute = std::isnan(difference) ? INFINITY : std::max(gap.absolute, difference);
   }
+  gap.scale = scale.value();
   return gap;
 }
 
