@@ -142,7 +142,7 @@ install_triton_server() {
   [[ -x $environment/triton/pytriton/tritonserver/bin/tritonserver ]] && return
   echo "Installing Triton Inference Server into $environment/triton"
   pip_install --no-deps --no-compile --only-binary :all: --target "$environment/triton" \
-    nvidia-pytriton==0.7.0 || echo "It needs glibc 2.35 or later, so its tests will be skipped"
+    nvidia-pytriton==0.7.0 || stop "Triton could not be installed. It needs glibc 2.35 or later."
 }
 
 install_manylinux_toolchain() {

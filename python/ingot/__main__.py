@@ -14,6 +14,7 @@ import numpy as np
 
 import ingot
 from ingot import _native
+from ingot._files import replacing
 
 _SOURCE_HELP = "a .pt2 or TorchScript file, or package.module:name for a module or what makes one"
 
@@ -169,6 +170,9 @@ def _compile(arguments: argparse.Namespace) -> int:
 
 def _run(arguments: argparse.Namespace) -> int:
     model = ingot.load(arguments.model, device=arguments.device)
+    for path in map(Path, arguments.output):
+        if path.exists() and path.samefile(arguments.model):
+            raise ingot.InvalidArgumentError(f"--output: {path} is the model, which would be lost")
     results = model.session().run_flat(
         arguments.method, [_read(p, np.load) for p in arguments.input]
     )
@@ -179,7 +183,7 @@ def _run(arguments: argparse.Namespace) -> int:
     for info, result in zip(model.outputs(arguments.method), results, strict=True):
         print(f"{info.name}: {result.dtype} {list(result.shape)}")
     for path, result in zip(arguments.output, results, strict=False):
-        with open(path, "wb") as file:
+        with replacing(path) as written, written.open("wb") as file:
             np.save(file, result)
     return 0
 

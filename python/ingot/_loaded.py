@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import math
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -15,9 +16,9 @@ from typing import Any
 from ingot import _native
 from ingot._load import NativeModel
 from ingot._session import NativeSession
-from ingot._signature import Method
+from ingot._signature import Method, TensorInfo
 from ingot._structure import Known
-from ingot.errors import InvalidArgumentError
+from ingot.errors import InvalidArgumentError, warn
 
 
 class Methods(dict[str, Method]):
@@ -94,16 +95,31 @@ class Loaded:
 
     def check_can_replace(self, old: Loaded) -> None:
         """Refuses a file that the old one's callers could not go on calling."""
-
-        def usage(method: Method) -> str:
-            tensors = (f"{x.dtype} of rank {len(x.opt_shape)}" for x in method.inputs)
-            return f"{method.name}({', '.join(tensors)}) -> {len(method.outputs)} tensors"
-
         if str(self.native.device) != str(old.native.device):
             raise InvalidArgumentError(
                 f"expected a model on {old.native.device}, got one on {self.native.device}"
             )
         for name, method in old.methods.items():
-            if name not in self.methods or usage(self.methods[name]) != usage(method):
-                found = " and ".join(map(usage, self.methods.values()))
-                raise InvalidArgumentError(f"expected a model with {usage(method)}, got {found}")
+            if name not in self.methods or self.methods[name].outline() != method.outline():
+                found = " and ".join(other.outline() for other in self.methods.values())
+                raise InvalidArgumentError(f"expected a model with {method.outline()}, got {found}")
+            for before, now in zip(method.inputs, self.methods[name].inputs, strict=True):
+                _compare_ranges(before, now)
+
+
+def _compare_ranges(before: TensorInfo, now: TensorInfo) -> None:
+    """Narrower ranges are allowed, since rolling back may need them."""
+
+    def bounds(info: TensorInfo) -> list[tuple[int, float]]:
+        highs = (math.inf if size is None else size for size in info.max_shape)
+        return list(zip(info.min_shape, highs, strict=True))
+
+    axes = list(zip(bounds(before), bounds(now), strict=True))
+    change = (
+        f"input {before.name!r} took {before.min_shape} to {before.max_shape}, "
+        f"and the new model takes {now.min_shape} to {now.max_shape}"
+    )
+    if any(low > old_high or high < old_low for (old_low, old_high), (low, high) in axes):
+        raise InvalidArgumentError(change)
+    if any(low > old_low or high < old_high for (old_low, old_high), (low, high) in axes):
+        warn(change)

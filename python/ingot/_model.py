@@ -68,6 +68,8 @@ class Model:
         """
         if isinstance(source, Model):
             loaded = source._loaded
+            if loaded.has_state:  # which its own callers may have changed, and may go on changing
+                loaded = Loaded(loaded.native, loaded.known)
         else:
             loaded = Loaded(open_native(source, self._native.settings_here()), self._loaded.known)
         loaded.check_can_replace(self._loaded)

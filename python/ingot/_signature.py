@@ -149,5 +149,16 @@ class Method:
         plural = "" if count == 1 else "s"
         return f"{self.name}({', '.join(self.parameters)}) takes {count} argument{plural}"
 
+    def outline(self) -> str:
+        """What callers rely on, apart from sizes: the names, order and types of the tensors."""
+
+        def listed(paths: list[str], tensors: list[TensorInfo]) -> str:
+            pairs = zip(paths, tensors, strict=False)
+            return ", ".join(f"{path}: {x.dtype} of rank {len(x.opt_shape)}" for path, x in pairs)
+
+        given = [path for name, part in self.parameters.items() for path in part.paths(name)]
+        results = listed(self.results.paths("result"), self.outputs)
+        return f"{self.name}({listed(given, self.inputs)}) -> ({results})"
+
     def nest(self, results: list[Any]) -> Any:
         return self.results.unflatten(iter(results), self._known)

@@ -63,7 +63,9 @@ def refit(
     held = []
     for name, value in _weights_of(source).items():
         if not is_array(value):
-            continue
+            if str(name).endswith("_extra_state"):  # a module's own record, which holds no weight
+                continue
+            raise InvalidArgumentError(f"weight {name!r}: expected a tensor, got {show(value)}")
         try:
             held.append(_arrays.borrow_on_host(value, weights.setdefault(name, _native.Tensor())))
         except (BadInputError, NotImplementedError, RuntimeError) as error:

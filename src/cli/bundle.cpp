@@ -159,9 +159,10 @@ class BundleCommand : public Command {
       contents.add("ingot/model.ingot", path_);
       contents.add_binary("ingot/bin", program);
       if (needs.is_for_gpu) add_nvidia_libraries(needs, contents);
-      write(contents, fmt::format(kDockerfile, needs.is_for_gpu ? kGpuBase : kCpuBase,
-                                  needs.is_for_gpu ? "/ingot/lib" : "/ingot/lib:/lib",
-                                  program.filename().string()));
+      write(contents, needs.is_for_gpu,
+            fmt::format(kDockerfile, needs.is_for_gpu ? kGpuBase : kCpuBase,
+                        needs.is_for_gpu ? "/ingot/lib" : "/ingot/lib:/lib",
+                        program.filename().string()));
       contents.print();
     } catch (const fs::filesystem_error& error) {
       stop(INGOT_IO_ERROR, "cannot bundle '{}': {}", error.path1().string(),
@@ -190,7 +191,7 @@ class BundleCommand : public Command {
   }
 
   // The folder appears whole or not at all.
-  void write(const Contents& contents, const std::string& dockerfile) const {
+  void write(const Contents& contents, bool is_for_gpu, const std::string& dockerfile) const {
     fs::path folder = fs::weakly_canonical(fs::absolute(output_));
     if (!folder.has_filename()) folder = folder.parent_path();
     if (fs::exists(folder) && !(fs::is_directory(folder) && fs::is_empty(folder))) {
@@ -199,6 +200,7 @@ class BundleCommand : public Command {
     const fs::path unfinished = fmt::format("{}.{}.tmp", folder.string(), getpid());
     try {
       contents.copy_to(unfinished);
+      make_default_device(unfinished / "ingot/model.ingot", is_for_gpu);
       write_output("--output", unfinished / "Dockerfile", dockerfile, path_);
       fs::rename(unfinished, folder);
     } catch (...) {

@@ -140,8 +140,11 @@ std::vector<Tensor> Call::run() {
 }
 
 std::string Call::trace() {
-  constexpr int kCalls = 9;
   run_and_wait();
+  // Further calls could run past the end of a cache.
+  const bool has_state = session_.model().has_state();
+  if (has_state) session_.reset();
+  const int calls = has_state ? 1 : 9;
   std::string text;
   const auto append = [](void* whole, const char* piece, size_t bytes) noexcept {
     try {
@@ -152,7 +155,7 @@ std::string Call::trace() {
     }
   };
   check(ingot_session_trace(session_.raw(), method_index_, raw_inputs_.data(), raw_inputs_.size(),
-                            nullptr, kCalls, append, &text));
+                            nullptr, calls, append, &text));
   return text;
 }
 

@@ -1,10 +1,14 @@
 #include "cli/engine_needs.h"
 
+#include <cstring>
+#include <utility>
+
 #include "backends/cpu/run/kernel.h"
 #include "backends/cuda/run/step_format.h"
 #include "cli/commands.h"
 #include "format/container.h"
 #include "format/metadata.h"
+#include "runtime/file.h"
 
 namespace ingot::cli {
 namespace {
@@ -51,6 +55,31 @@ EngineNeeds read_needs(const std::string& path, const std::string& device) {
          path, needs.is_for_gpu ? "cuda" : "cpu");
   }
   return needs;
+}
+
+// The default is the device of the first engine.
+void make_default_device(const std::string& path, bool is_gpu) {
+  const v1::Model model(path, {.device = "none"});
+  const auto& engines = *metadata_of(model).engines();
+  uint32_t chosen = 0;
+  while ((engines.Get(chosen)->device() == INGOT_CUDA) != is_gpu) ++chosen;
+  if (chosen == 0) return;
+
+  size_t size = 0;
+  const auto* bytes = static_cast<const std::byte*>(ingot_model_bytes(model.raw(), &size));
+  std::vector<std::byte> file(bytes, bytes + size);
+  // A list of tables holds the distance to each from its own place in the list.
+  auto* distances = reinterpret_cast<flatbuffers::uoffset_t*>(
+      &file[reinterpret_cast<const std::byte*>(engines.Data()) - bytes]);
+  const auto apart = static_cast<flatbuffers::uoffset_t>(chosen * sizeof *distances);
+  distances[chosen] = std::exchange(distances[0], distances[chosen] + apart) - apart;
+
+  format::Header header = {};
+  std::memcpy(&header, bytes, sizeof header);
+  header =
+      format::make_header(header.metadata_offset, std::span(file).subspan(header.metadata_offset));
+  std::memcpy(file.data(), &header, sizeof header);
+  check(save_file(file, path.c_str()).to_c());
 }
 
 }  // namespace ingot::cli

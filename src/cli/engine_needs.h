@@ -18,4 +18,7 @@ struct EngineNeeds {
 // have to build an engine first.
 EngineNeeds read_needs(const std::string& path, const std::string& device);
 
+// Rewrites the file, if need be, so that a load that names no device takes this kind.
+void make_default_device(const std::string& path, bool is_gpu);
+
 }  // namespace ingot::cli

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "cli/call.h"
+#include "cli/files.h"
 #include "cli/npy.h"
 #include "cli/numbers.h"
 #include "cli/text.h"
@@ -73,6 +74,8 @@ bool holds_scores(const Tensor& tensor, const Strings& labels) {
 }
 
 void run(const CallArguments& arguments, const Strings& outputs) {
+  for (const std::string& output : outputs)
+    refuse_to_overwrite("--output", output, arguments.model);
   std::optional<Call> call;
   try {
     call.emplace(arguments, /*invents_inputs=*/false);

@@ -16,6 +16,7 @@ Status load_or_rebuild(ModelPtr& model, const ingot_load_options& options) {
   ModelPtr rebuilt;
   INGOT_TRY(rebuild_model(*model, reason.add("%s", status.message()).c_str(), options, rebuilt));
   model = std::move(rebuilt);
+  model->mark_rebuilt();
   return {};
 }
 

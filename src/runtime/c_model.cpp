@@ -77,6 +77,7 @@ const void* ingot_model_bytes(const ingot_model* model, size_t* bytes) {
 
 ingot_status ingot_model_save(const ingot_model* model, const char* path) {
   INGOT_REQUIRE(model != nullptr && path != nullptr);
+  from_c(model)->warn_if_rebuilt();
   return ingot::save_file(from_c(model)->bytes(), path).to_c();
 }
 

@@ -15,7 +15,13 @@ Status Call::run(double* step_seconds) {
   step_seconds_ = step_seconds;
   INGOT_TRY(check_inputs());
   INGOT_TRY(executor_.begin_call(stream_));
+  const uint64_t allocations = session_.memory_.allocations();
   const Status status = run_on_device();
+  // What this call grew could be what a smaller one lacks.
+  if (!status.ok() && status.code() == INGOT_OUT_OF_MEMORY) {
+    session_.memory_.release_since(allocations);
+    executor_.release_scratch();
+  }
   // The error word comes first: a kernel that met a bad index carried on with a made-up value,
   // which may be what made a later step fail.
   INGOT_TRY(executor_.end_call());

@@ -54,6 +54,7 @@ class Executor {
 
   virtual Status allocate(size_t bytes, void** memory) = 0;
   virtual void release(void* memory) = 0;  // waits for work that may use it
+  virtual void release_scratch() {}        // which the next region allocates again
   // Both are on the device, with the same shape and dtype and any strides.
   virtual Status copy(const TensorView& from, const TensorView& to) = 0;
   // These three are complete on return.

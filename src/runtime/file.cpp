@@ -6,8 +6,10 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <climits>
 #include <cstdint>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 namespace ingot {
@@ -69,13 +71,16 @@ Status AtomicFile::failure() const {
 Status AtomicFile::open(const char* path) {
   path_ = path;
   struct stat status = {};
-  if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+  const bool exists = stat(path, &status) == 0;
+  if (exists && !S_ISREG(status.st_mode)) {
     return fail(INGOT_IO_ERROR, "cannot write '%s': it is %s", path,
                 S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
   }
+  static_assert(sizeof target_ >= PATH_MAX);
+  if (exists && realpath(path, target_) == nullptr) target_[0] = '\0';
   // Other threads, or a process that was killed, may hold the first few names.
   for (unsigned attempt = 0; descriptor_ < 0; ++attempt) {
-    const int length = std::snprintf(temporary_, sizeof temporary_, "%s.%ld-%u.tmp", path,
+    const int length = std::snprintf(temporary_, sizeof temporary_, "%s.%ld-%u.tmp", destination(),
                                      static_cast<long>(getpid()), attempt);
     errno = ENAMETOOLONG;
     if (length < static_cast<int>(sizeof temporary_)) {
@@ -86,6 +91,7 @@ Status AtomicFile::open(const char* path) {
       return failure();
     }
   }
+  if (exists) fchmod(descriptor_, status.st_mode & 0777);  // some file systems have no modes
   return {};
 }
 
@@ -104,7 +110,7 @@ Status AtomicFile::commit(bool durable) {
   if (durable && fsync(descriptor_) != 0 && errno != EINVAL) return failure();
   const int closed = close(descriptor_);
   descriptor_ = -1;
-  if (closed != 0 || std::rename(temporary_, path_) != 0) return failure();
+  if (closed != 0 || std::rename(temporary_, destination()) != 0) return failure();
   temporary_[0] = '\0';
   return {};
 }

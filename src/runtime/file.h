@@ -33,15 +33,18 @@ class AtomicFile {
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();  // discards what was not committed
 
-  Status open(const char* path);  // `path` outlives this object
+  // `path` outlives this object. A link is followed, and an old file's permissions are kept.
+  Status open(const char* path);
   Status write(std::span<const std::byte> bytes);
   // A durable file is on the disk before it takes the name, so that it survives a loss of power.
   Status commit(bool durable);
 
  private:
   Status failure() const;
+  const char* destination() const { return target_[0] != '\0' ? target_ : path_; }
 
   const char* path_ = nullptr;
+  char target_[4096] = {};  // the real path, if there is an old file
   char temporary_[4096] = {};
   int descriptor_ = -1;
 };

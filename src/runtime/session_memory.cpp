@@ -21,9 +21,7 @@ Status repeat(Executor& executor, std::byte* data, size_t filled, size_t total) 
 }  // namespace
 
 SessionMemory::~SessionMemory() {
-  for (const DeviceBuffer& buffer : buffers_) {
-    if (buffer.data != nullptr) executor_->release(buffer.data);
-  }
+  for (DeviceBuffer& buffer : buffers_) release(buffer);
 }
 
 Status SessionMemory::create(const Model& model, Executor& executor, size_t stages, size_t inputs,
@@ -36,6 +34,7 @@ Status SessionMemory::create(const Model& model, Executor& executor, size_t stag
   INGOT_TRY(buffers_.allocate(model.allocator(), first_output_ + outputs));
   INGOT_TRY(reset_states());
   allocations_ = 0;
+  for (DeviceBuffer& buffer : buffers_) buffer.allocation = 0;
   return {};
 }
 
@@ -57,10 +56,22 @@ Status SessionMemory::allocate(size_t bytes, DeviceBuffer& buffer) {
   if (bytes > spare || executor_->stats().own_bytes > spare - bytes) return over_memory_limit();
   void* memory = nullptr;
   INGOT_TRY(executor_->allocate(bytes, &memory));
-  buffer = {static_cast<std::byte*>(memory), bytes};
+  buffer = {static_cast<std::byte*>(memory), bytes, ++allocations_};
   total_bytes_ += bytes;
-  ++allocations_;
   return {};
+}
+
+void SessionMemory::release(DeviceBuffer& buffer) {
+  if (buffer.data != nullptr) executor_->release(buffer.data);
+  total_bytes_ -= buffer.capacity;
+  buffer = {};
+}
+
+void SessionMemory::release_since(uint64_t allocations) {
+  ++epoch_;
+  for (DeviceBuffer& buffer : buffers_) {
+    if (buffer.allocation > allocations) release(buffer);
+  }
 }
 
 Status SessionMemory::reserve(DeviceBuffer& buffer, size_t bytes) {
@@ -68,9 +79,7 @@ Status SessionMemory::reserve(DeviceBuffer& buffer, size_t bytes) {
   // A size that creeps up, as a sequence's length does, should not allocate at every call. Under a
   // limit, room to spare in one buffer could be what another lacks.
   const size_t roomy = limit_ == UINT64_MAX ? buffer.capacity + buffer.capacity / 2 : 0;
-  if (buffer.data != nullptr) executor_->release(buffer.data);
-  total_bytes_ -= buffer.capacity;
-  buffer = {};
+  release(buffer);
   if (roomy > bytes && allocate(roomy, buffer).ok()) return {};
   return allocate(bytes > kBufferAlignment ? bytes : kBufferAlignment, buffer);
 }

@@ -1,4 +1,4 @@
-// The device memory that a session owns. It grows on demand and never shrinks.
+// The device memory that a session owns. It grows on demand, and only a failed call gives any back.
 #pragma once
 
 #include <cstddef>
@@ -11,6 +11,7 @@ namespace ingot {
 struct DeviceBuffer {
   std::byte* data = nullptr;
   size_t capacity = 0;
+  uint64_t allocation = 0;  // what `allocations()` became with it
 };
 
 class SessionMemory {
@@ -30,6 +31,8 @@ class SessionMemory {
   // Growing a buffer loses its contents.
   Status reserve(DeviceBuffer& buffer, size_t bytes);
   Status reserve_arena(uint32_t stage, size_t bytes);
+  // Frees what has grown since `allocations()` gave this count.
+  void release_since(uint64_t allocations);
   uint64_t epoch() const { return epoch_; }  // changes whenever an arena moves
   uint64_t total_bytes() const { return total_bytes_; }
   uint64_t spare_bytes() const { return limit_ - total_bytes_; }
@@ -44,6 +47,7 @@ class SessionMemory {
 
  private:
   Status allocate(size_t bytes, DeviceBuffer& buffer);
+  void release(DeviceBuffer& buffer);
 
   const Model* model_ = nullptr;
   Executor* executor_ = nullptr;

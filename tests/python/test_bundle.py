@@ -119,3 +119,11 @@ def test_ingot_run_has_no_compiler():
     assert {"run", "generate", "transcribe"} <= set(commands)
     assert "compile" not in commands
     assert b"aten.convolution.default" not in lean.read_bytes()
+
+
+@pytest.mark.skipif(not ingot.build_info()["cuda"], reason="needs the NVIDIA back end")
+def test_the_chosen_device_becomes_the_default(tmp_path):
+    file = save(MODULE, X, "m.ingot", targets=["sm_80", "cpu"], optimization_level=0)
+    run_program("bundle", file, "-o", "bundle", "--device", "cpu")
+    model = ingot.load("bundle/ingot/model.ingot", rebuild="never")
+    assert model.device == "cpu" and error(model(X), MODULE(X)) < 1e-5

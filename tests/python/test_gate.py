@@ -2,6 +2,7 @@
 
 import json
 import threading
+from pathlib import Path
 
 import ingot
 import numpy as np
@@ -158,3 +159,36 @@ def test_a_nan_or_another_shape_never_passes(file):
     for reference in lambda x: net(0)(x) * torch.nan, lambda x: net(0)(x)[:1]:
         model = ingot.load(file).add_tests(reference, [(torch.randn(2, 16),)])
         assert not model.self_check(atol=1e9)
+
+
+def test_joined_files_keep_all_their_cases(tmp_path):
+    x = torch.ones(3)
+    for name, reference in ("a", torch.exp), ("b", torch.sin):
+        model = ingot.compile({name: (torch.exp, (x,))}, metadata={"labels": [name]})
+        model.add_tests(reference, x).save(tmp_path / f"{name}.ingot")
+    joining = run_program("compile", "a.ingot", "b.ingot", "-o", "both.ingot", cwd=tmp_path)
+    assert "its asset 'labels' is dropped" in joining.stderr
+    assert gate(None, tmp_path / "both.ingot")[1]["outputs"]["outcome"] == "failed"
+
+
+def test_large_integers_must_be_equal():
+    model = ingot.compile(lambda x: x + 1, (x := torch.tensor([2**60]),))
+    assert model.add_tests(lambda x: x + 1, x).self_check()
+    assert not model.add_tests(lambda x: x + 2, x).self_check()
+
+
+def test_saving_a_rebuilt_model_warns_of_the_engines_that_it_lacks(tmp_path, caplog):
+    model = ingot.load(Path(__file__).parents[1] / "golden/v1/gpu.ingot", device="cpu")
+    model.save(tmp_path / "m.ingot")
+    assert "lacks the engines of its file" in caplog.text
+
+
+def test_writing_keeps_links_permissions_and_the_model(file, tmp_path):
+    (real := tmp_path / "v1.ingot").write_bytes(b"old")
+    real.chmod(0o600)
+    (link := tmp_path / "current.ingot").symlink_to(real.name)
+    ingot.load(file).save(link)
+    assert link.is_symlink() and real.stat().st_mode & 0o777 == 0o600
+    np.save(tmp_path / "x.npy", np.ones((1, 16), np.float32))
+    refusal = run_program("run", link, "-i", tmp_path / "x.npy", "-o", real, status=1)
+    assert "would be lost" in refusal.stderr and real.read_bytes() == file

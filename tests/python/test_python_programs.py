@@ -1,5 +1,6 @@
 """The package in a process with no PyTorch, and `python -m ingot`."""
 
+import errno
 import subprocess
 import sys
 
@@ -62,3 +63,25 @@ def test_errors_are_one_line(tmp_path, capsys):
     assert main(["run", str(tmp_path / "missing.ingot")]) == 1
     assert main(["compile", "torch.nn:Tanh", "-o", str(tmp_path / "x"), "--input", "3y4"]) == 1
     assert [line[:6] for line in capsys.readouterr().err.splitlines()] == ["error:"] * 2
+
+
+def test_a_failed_write_leaves_the_old_output(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    ingot.compile(nn.Tanh(), (x := randn(4),)).save("model.ingot")
+    np.save("x.npy", x.numpy())
+    (tmp_path / "y.npy").write_text("old")
+    (tmp_path / "link.npy").symlink_to("y.npy")
+    command = ["run", "model.ingot", "--input", "x.npy", "--output", "link.npy"]
+
+    def fill_the_disk(file, _):
+        file.write(b"part")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(np, "save", fill_the_disk)
+        assert main(command) == 1
+    assert "cannot write link.npy: No space left" in capsys.readouterr().err
+    assert (tmp_path / "y.npy").read_text() == "old" and not list(tmp_path.glob("*.tmp"))
+
+    assert main(command) == 0
+    np.testing.assert_allclose(np.load("y.npy"), x.tanh(), atol=1e-6)

@@ -96,6 +96,7 @@ def test_part_of_the_weights(file):
         (lambda w: w.update({"head.bias": torch.ones(5).long()}), True, "int64"),
         (lambda w: w.update({"deeper.bias": torch.ones(5)}), True, r"no weights named 'deeper"),
         (lambda w: w.update({"again.weight": torch.ones(32, 32)}), True, "were one tensor"),
+        (lambda w: w.update({"model": dict(w)}), False, "'model': expected a tensor"),
         (lambda w: w.update({"haed.bias": torch.ones(5)}), False, r"no weights named .*'haed"),
     ],
 )

@@ -67,6 +67,13 @@ def test_features_and_probabilities(streaming, device):
     assert stream.run(samples[:1]).probabilities.shape == (2, 4)
 
 
+def test_scores_that_are_not_finite_are_an_error():
+    eager = speech_models.sortformer()
+    eager.sortformer_modules.single_hidden_to_spks.bias.data[2] = torch.nan
+    with pytest.raises(ingot.Error, match="scores are not finite"):
+        speech.Stream(ingot.export(eager), "diarize").run(joined()[:RATE])
+
+
 def test_segments_from_a_saved_model(tmp_path):
     eager = lively(samples := joined())
     eager.save_to(str(tmp_path / "model.nemo"))

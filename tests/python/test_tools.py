@@ -140,3 +140,18 @@ def test_logs_reach_python_and_hold_no_values(caplog):
         ingot.compile(layer, (torch.full((2, 8), 1234567.0),))(torch.full((2, 8), 1234567.0))
     assert caplog.records
     assert not re.search(r"7\.?65432|1\.?23456", caplog.text)
+
+
+def test_a_profile_does_not_run_past_the_end_of_a_cache(tmp_path):
+    class Cache(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("rows", torch.zeros(1, 4))
+            self.register_buffer("position", torch.zeros(1, dtype=torch.int64))
+
+        def forward(self, x):
+            self.rows.index_copy_(0, self.position, x)
+            return self.rows.sum() + self.position.add_(1)
+
+    ingot.compile(Cache(), (randn(1, 4),)).save(tmp_path / "m.ingot")
+    assert "scatter" in succeed("profile", tmp_path / "m.ingot")

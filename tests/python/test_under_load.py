@@ -151,6 +151,42 @@ def test_a_swap_that_fails_changes_nothing(files):
     assert np.array_equal(model(tokens(5)), expected)
 
 
+def test_a_swap_keeps_what_callers_rely_on():
+    def compiled(function, most=8, width=3):
+        return ingot.compile(function, (dynamic((1, width), (2, width), (most, width)),) * 2)
+
+    model = compiled(lambda query, text: query - text)
+    for other in (
+        compiled(lambda text, query: query - text),
+        compiled(lambda query, text: query > text),
+        compiled(lambda query, text: {"score": query - text}),
+        compiled(lambda query, text: query - text, width=5),
+    ):
+        with pytest.raises(ingot.InvalidArgumentError):
+            model.swap(other)
+    with pytest.warns(ingot.IngotWarning, match=r"took \(1, 3\) to \(8, 3\)"):
+        model.swap(compiled(lambda query, text: query - text, most=4))
+
+
+def test_state_starts_afresh_after_a_swap():
+    module = nn.Module()
+    module.register_buffer("total", torch.zeros(1))
+    module.forward = lambda x: module.total.add_(x) * 1
+    model, candidate = (ingot.compile(module, (torch.ones(1),)) for _ in range(2))
+    candidate(torch.tensor([100.0]))
+    assert model.swap(candidate)(torch.ones(1)) == 1
+
+
+def test_a_refused_call_gives_back_what_it_took():
+    module = nn.Sequential(nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 2)).requires_grad_(False)
+    model = ingot.compile(module, (dynamic((1, 64), (8, 64), (4000, 64)),))
+    session, x = model.session(memory_limit=1 << 20), torch.randn(64, 4000).T
+    for _ in range(2):
+        with pytest.raises(ingot.OutOfMemoryError):
+            session(x)
+        assert error(session(x[:1000]), module(x[:1000])) < 1e-5
+
+
 def test_a_warm_session_allocates_nothing(files):
     model = ingot.load(files[0])
     cold, warm = model.session(), model.session()

@@ -1,7 +1,9 @@
 """Voxtral Realtime against transformers, small and random, with windows that its rings outrun."""
 
+import copy
 import functools
 import select
+import shutil
 import subprocess
 
 import ingot
@@ -60,6 +62,15 @@ def test_features_logits_and_tokens(build, device):
     for frames, token in zip(np.split(features, tokens.shape[1]), tokens.T.numpy(), strict=True):
         logits = session.run("decode", session.run("encode", frames), token)[1]
     assert error(logits, eager(**inputs | {"input_ids": tokens}).logits[0, -1]) < 1e-4
+
+
+def test_scores_that_are_not_finite_are_an_error(build, tmp_path):
+    eager, folder, _ = build("cpu")
+    broken = copy.deepcopy(eager)
+    broken.get_output_embeddings().weight.data[FIRST_TEXT_TOKEN] = torch.nan
+    broken.save_pretrained(shutil.copytree(folder, tmp_path / "broken"))
+    with pytest.raises(ingot.Error, match="scores are not finite"):
+        speech.transcribe(ingot.export(tmp_path / "broken"), samples_of(PATHS[1]))
 
 
 def test_the_processor_agrees(build):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any
 import torch
 
 from ingot import _native
+from ingot._files import replacing
 from ingot._signature import Method
 from ingot._structure import CONSTANT, DICT, LEAF, LIST, NUMBER, OBJECT, Structure, decode_constant
 from ingot.errors import FileError, UnsupportedError
@@ -42,10 +42,9 @@ def save(file: bytes, methods: list[Method], path: str | os.PathLike[str]) -> No
         for method in methods:
             module.define(_source(method))
         try:
-            with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
-                module.save(written := str(Path(folder) / "model.ts"))
-                os.replace(written, path)
-        except (OSError, RuntimeError) as error:
+            with replacing(path) as written:
+                module.save(str(written))
+        except RuntimeError as error:
             raise FileError(f"cannot write {os.fspath(path)}: {error}") from None
 
 

@@ -110,6 +110,7 @@ std::string write_case(const ingot_model* model, const ingot_test_case& test) {
 ModelPtr add_tests(const ingot_model* handle, std::span<const ingot_test_case> tests, bool replaces,
                    ingot_load_options options) {
   const Model& old = *from_c(handle);
+  old.warn_if_rebuilt();
   FileWriter file;
   file.start_from(old, replaces ? kTestAssetPrefix : "");
   size_t number = replaces ? 0 : count_test_cases(old);

@@ -5,6 +5,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/log.h"
 #include "compiler/api/calibration_input.h"
 #include "compiler/api/option_table.h"
 #include "compiler/api/report.h"
@@ -12,10 +13,12 @@
 #include "compiler/partition/support.h"
 #include "compiler/pipeline.h"
 #include "compiler/quantize/precision_plan.h"
+#include "runtime/optional/test_cases.h"
 
 namespace ingot {
 namespace {
 
+using Assets = std::map<std::string, std::string>;
 using Clock = std::chrono::steady_clock;
 
 bool has_method(const Program& program, const std::string& name) {
@@ -33,6 +36,24 @@ std::string precision_name(const CompileOptions& options) {
   raise(INGOT_INVALID_ARGUMENT,
         "method '{}' is given twice, and one from an .ingot file takes no further variants",
         method);
+}
+
+// The test cases of `added` are numbered after the others.
+void join_assets(Assets& assets, Assets added, const std::string& path) {
+  const auto test_name = [](size_t number) {
+    return fmt::format("{}{}", kTestAssetPrefix, number);
+  };
+  size_t next = 0;
+  while (assets.contains(test_name(next))) ++next;
+  for (size_t number = 0; auto test = added.extract(test_name(number)); ++number) {
+    assets[test_name(next++)] = std::move(test.mapped());
+  }
+  assets.merge(added);
+  for (const auto& [name, contents] : added) {
+    if (name.starts_with("ingot.") || assets[name] == contents) continue;
+    log(INGOT_LOG_WARNING, "'%s': its asset '%s' is dropped, since an earlier file has another",
+        path.c_str(), name.c_str());
+  }
 }
 
 }  // namespace
@@ -98,7 +119,7 @@ void Compiler::add_ingot(const std::string& path) {
   for (Method& method : contents.program.methods) {
     stored_.program.methods.push_back(std::move(method));
   }
-  stored_.assets.merge(contents.assets);
+  join_assets(stored_.assets, std::move(contents.assets), path);
   stored_.report = merge_reports(stored_.report, contents.report);
   stored_options_ = options;
   ++stored_file_count_;

@@ -190,6 +190,8 @@ class CpuExecutor final : public Executor {
     if (memory != nullptr) engine_.allocator().release(engine_.allocator().user, memory);
   }
 
+  void release_scratch() override { scratch_.release(); }
+
   Status copy(const TensorView& from, const TensorView& to) override {
     copy_tensor(from, to, engine_.pool(), engine_.isa());
     return {};

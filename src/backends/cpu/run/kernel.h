@@ -54,6 +54,7 @@ class Scratch {
 
   // Call it once in a run, before any task starts. Every part is aligned to kBufferAlignment.
   Status reserve(size_t bytes_per_thread, size_t shared_bytes = 0);
+  void release() { memory_.clear(); }
 
   template <typename T>
   T* of_thread(int thread) const {
