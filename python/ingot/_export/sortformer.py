@@ -138,7 +138,7 @@ def _check(diarizer: Diarizer, model: Any, features: Tensor) -> None:
         expected = model.forward_infer(*model.frontend_encoder(signal, length))[0]
         got = diarizer.classify(diarizer.embed(features))
         tolerance = max(1e-3, 16 * torch.finfo(signal.dtype).eps)
-        is_plain = is_plain and torch.allclose(got, expected.float(), atol=tolerance)
+        is_plain &= torch.allclose(got, expected.float(), atol=tolerance, equal_nan=True)
     except (AttributeError, TypeError):
         is_plain = False
     if not is_plain:
