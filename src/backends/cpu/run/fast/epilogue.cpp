@@ -125,6 +125,35 @@ Destination::Destination(const Epilogue& epilogue, const KernelCall& call)
   }
 }
 
+bool Destination::suits_rounding() const {
+  const auto is_bfloat16 = [](const Tile& tile) {
+    return tile.data == nullptr || tile.dtype == DType::kBFloat16;
+  };
+  const ScalarFn function = epilogue_->function_;
+  return is_late() && epilogue_->has_plain_program_ &&
+         (function == ScalarFn::kInput || function == ScalarFn::kSilu) &&
+         (is_bfloat16(bias_) || bias_.dtype == DType::kFloat32) && is_bfloat16(addend_) &&
+         is_bfloat16(output_) && output_.column_stride == 1;
+}
+
+void Destination::round_in_registers(int64_t row, int64_t column, Finish& finish,
+                                     Rounding& rounding) const {
+  const auto start_of = [&](const Tile& tile, int64_t tile_row) {
+    return tile.data != nullptr ? tile.at(tile_row, column).data : nullptr;
+  };
+  const bool has_float_bias = bias_.dtype == DType::kFloat32;
+  finish.bias = has_float_bias ? static_cast<const float*>(start_of(bias_, 0)) : nullptr;
+  finish.activation = finish_.activation;
+  finish.low = finish_.low;
+  finish.high = finish_.high;
+  rounding = {.bias = has_float_bias ? nullptr : static_cast<const uint16_t*>(start_of(bias_, 0)),
+              .addend = static_cast<const uint16_t*>(start_of(addend_, row)),
+              .addend_pitch = addend_.row_stride,
+              .has_silu = epilogue_->function_ == ScalarFn::kSilu,
+              .out = static_cast<uint16_t*>(start_of(output_, row)),
+              .out_pitch = output_.row_stride};
+}
+
 void Destination::run_program(int64_t row, int64_t column, int64_t rows, int64_t columns) const {
   if (epilogue_->has_program_) run_program(inputs_[0].at(row, column), row, column, rows, columns);
 }

@@ -5,7 +5,7 @@
 // float32 sums. All of these have the result's shape, with the channels last.
 //
 // A step that `is_late` keeps its sums in scratch instead, and applies its Finish to them there.
-// Its bias and addend may be of a half type.
+// Its bias and addend may be of a half type. With a Rounding, common cases skip the scratch.
 #pragma once
 
 #include "backends/cpu/run/fast/strip.h"
@@ -76,6 +76,11 @@ class Destination final : public StripSink {
             all.low,
             all.high};
   }
+
+  // Whether a Rounding and the Finish's activation can do all that `deliver` would.
+  bool suits_rounding() const;
+  // Sets those two, for the tile that starts at this element.
+  void round_in_registers(int64_t row, int64_t column, Finish& finish, Rounding& rounding) const;
 
   // Turns finished sums into results.
   void run_program(int64_t row, int64_t column, int64_t rows, int64_t columns) const;

@@ -33,7 +33,8 @@ class GemmRun {
         destination_(destination),
         chunks_(gemm, packer.multiplier()),
         blocks_(gemm, packer, threads),
-        panel_floats_(gemm.panels == nullptr ? blocks_.most_columns() * chunks_.largest() : 0) {}
+        panel_floats_(gemm.panels == nullptr ? blocks_.most_columns() * chunks_.largest() : 0),
+        rounds_(packer.multiplier().can_round && destination.suits_rounding()) {}
 
   int64_t task_count() const { return blocks_.count(); }
 
@@ -108,7 +109,7 @@ class GemmRun {
 
   // Passes all of a block's rows over one chunk of its panels.
   void sweep(const Block& block, Strip waiting, int64_t index, const Lookahead& lookahead,
-             TileProduct& product) const {
+             TileProduct product) const {
     const Chunk chunk = chunks_[index];
     const bool is_last = index + 1 == chunks_.count();
     const int64_t intervals = chunk.segments * (chunk.depth / kPrefetchInterval);
@@ -122,6 +123,11 @@ class GemmRun {
     blocking::RowTable table(factors_, block.batch, chunk, rows, multiplier.tile_rows);
     Finish& finish = product.finish;
     aim(product, waiting, index);
+    Rounding rounding;
+    if (is_last && rounds_) {
+      destination_.round_in_registers(waiting.row, waiting.column, finish, rounding);
+      product.rounding = &rounding;
+    }
     waiting.rows = 0;
     const int64_t width = packer_.padded(block.columns);
     // Sums that are made in one go can use the same few lines of scratch over and over.
@@ -132,10 +138,14 @@ class GemmRun {
       product.row_count = count;
       multiplier.multiply(product);
       product.prefetch += product.prefetch_step * intervals;
-      product.out += count * product.out_pitch;
       if (finish.addend != nullptr) finish.addend += count * finish.addend_pitch;
-
       done += count;
+      if (product.rounding != nullptr) {
+        rounding.skip_rows(count);
+        continue;
+      }
+
+      product.out += count * product.out_pitch;
       waiting.rows += count;
       if (is_last &&
           (waiting.rows * width >= Destination::kProgramElements || done == block.rows)) {
@@ -154,6 +164,7 @@ class GemmRun {
   Chunks chunks_;
   Blocks blocks_;
   int64_t panel_floats_;
+  bool rounds_;  // in the registers
 };
 
 }  // namespace

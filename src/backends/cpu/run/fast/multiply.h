@@ -38,6 +38,22 @@ struct Finish {
   float high = 0;
 };
 
+// Turns sums into a result of bfloat16 while they are in the registers. Its bias and addend come
+// after a Finish's own, and its SiLU after that activation.
+struct Rounding {
+  const uint16_t* bias = nullptr;
+  const uint16_t* addend = nullptr;  // may be the very elements that are written
+  int64_t addend_pitch = 0;
+  bool has_silu = false;
+  uint16_t* out = nullptr;
+  int64_t out_pitch = 0;
+
+  void skip_rows(int64_t count) {
+    out += count * out_pitch;
+    if (addend != nullptr) addend += count * addend_pitch;
+  }
+};
+
 struct TileProduct {
   // A row of the left factor is `segments` runs of `depth` numbers, such as one for each tap of a
   // convolution. Run s of row r starts at rows[s * Multiplier::tile_rows + r].
@@ -56,6 +72,7 @@ struct TileProduct {
   int64_t out_pitch = 0;
   bool is_out_cold = false;  // whether to prefetch it and the addend
   Finish finish;
+  const Rounding* rounding = nullptr;  // takes the place of `out`, if the Multiplier `can_round`
 
   // Panels to draw into the second-level cache meanwhile, by so many bytes an interval.
   const char* prefetch = nullptr;
@@ -74,6 +91,7 @@ struct Multiplier {
   int64_t tile_depth = 0;
   int64_t block_bytes = 0;  // of panels, that may be counted on to stay in the second-level cache
   void (*multiply)(const TileProduct&) = nullptr;
+  bool can_round = false;
 
   // The tile unit alone has these. A task calls `begin` and `end` round its products, and
   // `stage_rows` once for each tile of rows, with a workspace of

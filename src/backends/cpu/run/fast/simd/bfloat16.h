@@ -16,6 +16,14 @@ HWY_INLINE Floats to_pairs(Floats first, Floats second) {
   return words;
 }
 
+// Writes the first `count` elements, from 1 to kLanes.
+HWY_INLINE void store_rounded(Floats values, uint16_t* to, int64_t count) {
+  const hn::Rebind<uint16_t, FloatTag> halves;
+  hn::Vec<decltype(halves)> rounded;
+  asm("vcvtneps2bf16 %1, %0" : "=v"(rounded.raw) : "v"(values.raw));
+  hn::BlendedStore(rounded, hn::FirstN(halves, count), halves, to);
+}
+
 // Within 1e-4, relative. It is zero below -100, since subnormal results would be slow.
 HWY_INLINE Floats rough_exp2(Floats x) {
   const Floats fraction = {_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};

@@ -42,9 +42,7 @@ class Run {
 #if INGOT_HAS_PAIRS
   HWY_INLINE void write_pairs(uint16_t* to) const {
     if constexpr (kVectors == 1) {
-      const hn::Repartition<uint16_t, FloatTag> halves;
-      hn::BlendedStore(hn::BitCast(halves, to_pairs(values_[0], values_[0])),
-                       hn::FirstN(halves, count_), halves, to);
+      store_rounded(values_[0], to, count_);
     } else {
       INGOT_UNROLL
       for (int index = 0; index < kVectors; index += 2, to += 2 * kLanes) {

@@ -1,6 +1,8 @@
 #include "backends/cpu/run/fast/multiply.h"
 
+#include "backends/cpu/run/fast/simd/bfloat16.h"
 #include "backends/cpu/run/fast/simd/finish.h"
+#include "backends/cpu/run/simd/halves.h"
 
 namespace ingot::cpu::INGOT_ISA {
 namespace {
@@ -9,19 +11,39 @@ constexpr bool kHas32Registers = kLanes == 16 || HWY_ARCH_ARM_A64;
 constexpr int kPanelVectors = kHas32Registers ? 4 : 2;
 
 struct SingleFloats {
+  static constexpr bool kCanRound = false;
+
   static HWY_INLINE Floats add_product(Floats sum, Floats left, Floats right) {
     return add_in_place(sum, left, right);
   }
 };
 
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+#if INGOT_HAS_PAIRS
 struct BFloat16Pairs {
+  static constexpr bool kCanRound = true;
+
   // The intrinsic would need a target attribute on every function that this is inlined into.
   static HWY_INLINE Floats add_product(Floats sum, Floats left, Floats right) {
     auto result = sum.raw;
     asm volatile("vdpbf16ps %2, %1, %0" : "+v"(result) : "v"(left.raw), "v"(right.raw));
     return {result};
   }
+
+  // One row of sums, whose last vector has `last_count` columns.
+  template <int kVectors>
+  static HWY_INLINE void round(const Floats (&sums)[kVectors], uint16_t* to, int64_t last_count) {
+    const int paired = (last_count == kLanes ? kVectors : kVectors - 1) / 2 * 2;
+    INGOT_UNROLL
+    for (int vector = 0; vector < kVectors; ++vector, to += kLanes) {
+      if (vector >= paired) {
+        store_rounded(sums[vector], to, vector + 1 < kVectors ? kLanes : last_count);
+      } else if (vector % 2 == 1) {
+        store(to_pairs(sums[vector - 1], sums[vector]), reinterpret_cast<float*>(to - kLanes));
+      }
+    }
+  }
+
+  static HWY_INLINE Floats silu(Floats x) { return rough_silu(x); }
 };
 #endif
 
@@ -59,31 +81,53 @@ class Sums {
   // The last vector has `last_count` columns.
   HWY_INLINE void write(const TileProduct& product, int64_t column, int64_t last_count) {
     const Finish& finish = product.finish;
-    const auto count_of = [&](int vector) { return vector + 1 < kVectors ? kLanes : last_count; };
-    if (finish.bias != nullptr) {
-      for_each([&](Floats& sum, int, int vector) {
-        sum += load_up_to(finish.bias + column + vector * kLanes, count_of(vector));
-      });
-    }
-    if (finish.addend != nullptr) {
-      for_each([&](Floats& sum, int row, int vector) {
-        const float* addend = finish.addend + row * finish.addend_pitch + column;
-        sum += load_up_to(addend + vector * kLanes, count_of(vector));
-      });
+    add<Float32Format>(finish.bias, 0, column, last_count);
+    add<Float32Format>(finish.addend, finish.addend_pitch, column, last_count);
+    const Rounding* rounding = Words::kCanRound ? product.rounding : nullptr;
+    if (rounding != nullptr) {
+      add<BFloat16Format>(rounding->bias, 0, column, last_count);
+      add<BFloat16Format>(rounding->addend, rounding->addend_pitch, column, last_count);
     }
     if (finish.activation == Activation::kHardSwish) {
       for_each([&](Floats& sum, int, int) { sum = hard_swish(sum); });
     } else if (finish.activation == Activation::kClamp) {
       for_each([&](Floats& sum, int, int) { sum = clamp(sum, finish.low, finish.high); });
     }
+    if constexpr (Words::kCanRound) {
+      if (rounding != nullptr) return write_rounded(*rounding, column, last_count);
+    }
     float* out = product.out + column;
     const int64_t pitch = product.out_pitch;
     for_each([&](Floats& sum, int row, int vector) {
-      store_up_to(sum, out + row * pitch + vector * kLanes, count_of(vector));
+      store_up_to(sum, out + row * pitch + vector * kLanes, count_of(vector, last_count));
     });
   }
 
  private:
+  static HWY_INLINE int64_t count_of(int vector, int64_t last_count) {
+    return vector + 1 < kVectors ? kLanes : last_count;
+  }
+
+  // `terms` may be null.
+  template <typename Format>
+  HWY_INLINE void add(const typename Format::Element* terms, int64_t pitch, int64_t column,
+                      int64_t last_count) {
+    if (terms == nullptr) return;
+    for_each([&](Floats& sum, int row, int vector) {
+      const auto* from = terms + row * pitch + column + vector * kLanes;
+      const int64_t count = count_of(vector, last_count);
+      sum += HWY_LIKELY(count >= kLanes) ? Format::read(from) : read_first<Format>(from, count);
+    });
+  }
+
+  HWY_INLINE void write_rounded(const Rounding& rounding, int64_t column, int64_t last_count) {
+    if (rounding.has_silu) for_each([&](Floats& sum, int, int) { sum = Words::silu(sum); });
+    uint16_t* out = rounding.out + column;
+    const int64_t pitch = rounding.out_pitch;
+    INGOT_UNROLL
+    for (int row = 0; row < kRows; ++row) Words::round(sums_[row], out + row * pitch, last_count);
+  }
+
   template <typename Visit>
   HWY_INLINE void for_each(const Visit& visit) {
     INGOT_UNROLL
@@ -107,9 +151,10 @@ class Sums {
 };
 
 // Rows lie far apart, so the processor cannot foresee that these lines will be needed.
-template <int kRows>
-HWY_INLINE void prefetch_tile(const float* tile, int64_t pitch, int64_t width) {
-  for (int64_t column = 0; column < width; column += kLineFloats) {
+template <int kRows, typename T>
+HWY_INLINE void prefetch_tile(const T* tile, int64_t pitch, int64_t first, int64_t width) {
+  if (tile == nullptr) return;
+  for (int64_t column = first; column < first + width; column += kLineBytes / sizeof(T)) {
     INGOT_UNROLL
     for (int row = 0; row < kRows; ++row) __builtin_prefetch(tile + row * pitch + column);
   }
@@ -145,9 +190,13 @@ void multiply(const TileProduct& product) {
   const Finish& finish = product.finish;
   for (int64_t column = 0; column < product.columns; column += product.panel_width) {
     const int64_t width = HWY_MIN(product.panel_width, product.columns - column);
-    if (product.is_out_cold) prefetch_tile<kRows>(product.out + column, product.out_pitch, width);
-    if (product.is_out_cold && finish.addend != nullptr) {
-      prefetch_tile<kRows>(finish.addend + column, finish.addend_pitch, width);
+    if (Words::kCanRound && product.rounding != nullptr) {
+      const Rounding& rounding = *product.rounding;
+      prefetch_tile<kRows>(rounding.out, rounding.out_pitch, column, width);
+      prefetch_tile<kRows>(rounding.addend, rounding.addend_pitch, column, width);
+    } else if (product.is_out_cold) {
+      prefetch_tile<kRows>(product.out, product.out_pitch, column, width);
+      prefetch_tile<kRows>(finish.addend, finish.addend_pitch, column, width);
     }
     multiply_narrowest<Words, kRows>(product, column, width);
   }
@@ -161,13 +210,14 @@ constexpr Multiplier multiplier_of() {
           .tile_rows = kTileRows,
           .tile_depth = kMaxTileDepth,
           .block_bytes = (kLanes == 16 ? 256 : 128) << 10,
-          .multiply = multiply<Words>};
+          .multiply = multiply<Words>,
+          .can_round = Words::kCanRound};
 }
 
 }  // namespace
 
 const Multiplier kMultiplier = multiplier_of<SingleFloats>();
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+#if INGOT_HAS_PAIRS
 const Multiplier kPairMultiplier = multiplier_of<BFloat16Pairs>();
 #endif
 
