@@ -183,13 +183,13 @@ def voxtral_realtime_inputs(samples):
     }
 
 
-def sortformer(real=False, **streaming):
+def sortformer(real=False, widths=(64, 32), layers=(2, 2), **streaming):
     """Needs NeMo. The real size is diar_streaming_sortformer_4spk-v2's."""
     from nemo.collections.asr.models import SortformerEncLabelModel
     from omegaconf import OmegaConf
 
     modules = "nemo.collections.asr.modules"
-    wide, narrow, layers = (512, 192, (17, 18)) if real else (64, 32, (2, 2))
+    (wide, narrow), layers = ((512, 192), (17, 18)) if real else (widths, layers)
     if not real:
         streaming = {"spkcache_len": 32, "chunk_len": 20, "spkcache_update_period": 20} | streaming
     config = {

@@ -4,10 +4,12 @@ If one of these fails, mend the code: the golden files never change.
 """
 
 import json
+import lzma
 import runpy
 import struct
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import ingot
 import numpy as np
@@ -19,6 +21,7 @@ from torch.utils._pytree import tree_leaves
 
 GOLDEN = Path(__file__).parents[1] / "golden"
 FILES = sorted(GOLDEN.glob("v*/*.ingot"))
+ASKED = SimpleNamespace(**runpy.run_path(str(GOLDEN / "runner_inputs.py")))
 BOUNDS = {"fp16": 5e-3, "int8": 5e-2, "int4": 0.2}
 
 pytestmark = pytest.mark.filterwarnings("ignore:the compiled model will need PyTorch")
@@ -56,16 +59,47 @@ def test_a_golden_file_can_be_refitted(path):
     assert error(ingot.load(path).refit(weights)(arrays["x"]), answer + 1) < 1e-5
 
 
-@pytest.mark.parametrize("folder", sorted(GOLDEN.glob("v*/runners")), ids=lambda p: p.parent.name)
-def test_the_runners_read_their_golden_files(folder):
-    answers = json.loads((folder / "answers.json").read_text())
-    messages = [{"role": "user", "content": "Why is the sky blue?"}]
-    generator = ingot.Generator(folder / "text.ingot")
-    assert generator.generate(messages, max_new_tokens=12, temperature=0).tokens == answers["text"]
+def golden_runners(*names):
+    paths = [path for name in names for path in sorted(GOLDEN.glob(f"v*/runners/{name}.json"))]
+    assert {path.stem for path in paths} == set(names)
+    return pytest.mark.parametrize("path", paths, ids=lambda p: f"{p.parts[-3]}/{p.stem}")
 
-    chirp = (np.sin(np.arange(32000.0) ** 2 / 4e4) / 4).astype(np.float32)
-    result = speech.transcribe(folder / "whisper.ingot", chirp, language="en", timestamps=False)
-    assert [token for segment in result.segments for token in segment.tokens] == answers["whisper"]
+
+def runner_and_answer(path):
+    model = ingot.load(lzma.decompress(path.with_suffix(".ingot.xz").read_bytes()))
+    return model, json.loads(path.read_text())
+
+
+@golden_runners("text", "images", "audio")
+def test_a_golden_language_model_gives_its_reply(path):
+    model, answer = runner_and_answer(path)
+    media = {"images": ASKED.picture(), "audio": (ASKED.buzz(), ASKED.RATE)}
+    reply = ingot.Generator(model).generate(
+        ASKED.QUESTION,
+        max_new_tokens=ASKED.REPLY_TOKENS,
+        temperature=0,
+        ignore_end=True,
+        **{name: value for name, value in media.items() if name == path.stem},
+    )
+    assert reply.tokens == answer
+
+
+@golden_runners("whisper", "ctc", "transducer", "live")
+def test_a_golden_transcriber_gives_its_tokens(path):
+    model, answer = runner_and_answer(path)
+    if path.stem == "whisper":
+        result = speech.transcribe(model, ASKED.chirp(), language="en", timestamps=False)
+    else:
+        result = speech.transcribe(model, ASKED.buzz())
+    assert [token for segment in result.segments for token in segment.tokens] == answer
+
+
+@golden_runners("detector", "diarizer")
+def test_a_golden_listener_gives_its_probabilities(path):
+    model, answer = runner_and_answer(path)
+    listen = speech.detect if path.stem == "detector" else speech.diarize
+    probabilities = listen(model, ASKED.buzz()).probabilities
+    assert error(probabilities[: len(answer)], torch.tensor(answer)) < 1e-4
 
 
 @pytest.mark.parametrize("headers", ["its own", "today's"])
