@@ -208,3 +208,14 @@ def test_a_pin_inside_an_attention_is_not_passed_over_in_silence():
     module, inputs = Attention("spelt_out", lambda mask: mask), (randn(1, 8, 32), torch.zeros(1, 8))
     with pytest.warns(ingot.IngotWarning, match="names softmax, which has become part of"):
         half_error(module, inputs, "cpu", precision_pins={"softmax": "fp32"})
+
+
+@pytest.mark.parametrize("activation", [nn.SiLU(), nn.GELU(), nn.GELU("tanh")], ids=repr)
+def test_a_bfloat16_activation_on_a_cpu_is_off_by_little_more_than_its_rounding(activation):
+    every = torch.arange(1 << 16).to(torch.int16).view(torch.bfloat16)
+    x = every[(every >= -5) & (every.abs() > 1e-20) & every.isfinite()]
+    x = x[: len(x) // 16 * 16].view(-1, 16)
+    copy = nn.Linear(16, 16, bias=False, dtype=torch.bfloat16)
+    nn.init.eye_(copy.weight)
+    got = ingot.compile(nn.Sequential(copy, activation).eval(), (x,), device="cpu")(x)
+    torch.testing.assert_close(got.double(), activation(x.double()), rtol=2**-8 + 3e-4, atol=0)

@@ -140,9 +140,23 @@ TEST(MatMul, BFloat16Pairs) {
                     turn % 3 != 0, kTails[turn % std::size(kTails)]);
     }
   }
-  check_product(random_data({40, 2230}, kType), random_data({50, 2230}, kType), true, Tail::kBias);
   check_product(random_data({3, 140, 20}, kType), random_data({3, 50, 20}, kType), false,
                 Tail::kNone);
+}
+
+TEST(MatMul, BFloat16IsRoundedInEveryTileShape) {
+  constexpr DType kType = DType::kBFloat16;
+  int turn = 0;
+  for (const int64_t rows : {1, 2, 3, 4, 5, 6}) {
+    for (const int64_t columns : {1, 16, 17, 32, 47, 48, 49, 64, 70}) {
+      check_product(random_data({rows, 18}, kType), random_data({columns, 18}, kType), true,
+                    kTails[turn++ % std::size(kTails)]);
+    }
+  }
+  // These sums take two chunks.
+  for (const Tail tail : kTails) {
+    check_product(random_data({14, 2230}, kType), random_data({70, 2230}, kType), true, tail);
+  }
 }
 
 TEST(MatMul, NanAndInfinityPassThroughBounds) {
@@ -150,7 +164,8 @@ TEST(MatMul, NanAndInfinityPassThroughBounds) {
     Data a = random_data({8, 12}, dtype);
     a.values[3] = NAN;
     a.values[40] = INFINITY;
-    for (const Tail tail : {Tail::kResidualRelu, Tail::kClamp, Tail::kSilu}) {
+    for (const Tail tail :
+         {Tail::kResidualRelu, Tail::kClamp, Tail::kSilu, Tail::kGelu, Tail::kGeluTanh}) {
       check_product(a, random_data({20, 12}, dtype), true, tail);
     }
   }

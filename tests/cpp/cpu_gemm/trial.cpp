@@ -209,6 +209,11 @@ Value Trial::add_tail(Tail tail, int channel_axis, Value sums, Data& expected) {
   } else if (tail == Tail::kGelu) {
     sums = builder_.apply(ScalarFn::kGelu, {sums});
     for (double& value : expected.values) value *= std::erfc(-value / std::sqrt(2.0)) / 2;
+  } else if (tail == Tail::kGeluTanh) {
+    sums = builder_.apply(ScalarFn::kGeluTanh, {sums});
+    for (double& value : expected.values) {
+      value *= (1 + std::tanh(std::sqrt(2 / M_PI) * value * (1 + 0.044715 * value * value))) / 2;
+    }
   } else if (tail == Tail::kScaledBySample) {
     by_channel[0] = shape[0];
     Shape symbolic(by_channel.begin(), by_channel.end());

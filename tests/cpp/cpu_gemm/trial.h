@@ -27,12 +27,13 @@ enum class Tail : uint8_t {
   kHardSwish,
   kSilu,
   kGelu,
+  kGeluTanh,
   kSiluResidual,   // a bias in registers, then a program with an input
   kScaledBySample  // a program with an input whose rows have no one pitch
 };
-inline constexpr Tail kTails[] = {Tail::kNone,           Tail::kBias,         Tail::kResidualRelu,
-                                  Tail::kClamp,          Tail::kSiluResidual, Tail::kHardSwish,
-                                  Tail::kScaledBySample, Tail::kSilu,         Tail::kGelu};
+inline constexpr Tail kTails[] = {
+    Tail::kNone,      Tail::kBias,           Tail::kResidualRelu, Tail::kClamp, Tail::kSiluResidual,
+    Tail::kHardSwish, Tail::kScaledBySample, Tail::kSilu,         Tail::kGelu,  Tail::kGeluTanh};
 
 class Trial {
  public:

@@ -81,7 +81,10 @@ class OneQueryRun {
     products_.score(keys, values, queries, scores);
     for (int64_t head = 0; head < heads_; ++head) {
       RunningSoftmax& softmax = softmax_of(task, head) = kNoKeys;
-      routines_.weigh(scores + head * kChunkKeys, count, count, softmax);
+      routines_.weigh({.scores = scores + head * kChunkKeys,
+                       .count = count,
+                       .visible = &count,
+                       .softmaxes = &softmax});
     }
     products_.blend(values, scores, sums_of(task));
   }
@@ -97,7 +100,8 @@ class OneQueryRun {
       weights[chunk] = softmax_of(first_task + chunk, head).max;
     }
     RunningSoftmax of_chunks = kNoKeys;
-    routines_.weigh(weights, chunks_, chunks_, of_chunks);
+    routines_.weigh(
+        {.scores = weights, .count = chunks_, .visible = &chunks_, .softmaxes = &of_chunks});
     float total = 0;
     for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
       total += weights[chunk] * softmax_of(first_task + chunk, head).total;

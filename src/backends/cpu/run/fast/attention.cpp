@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <utility>
 
 #include "backends/cpu/run/fast/attention_operands.h"
 #include "backends/cpu/run/fast/attention_plan.h"
@@ -199,9 +198,9 @@ class Task {
 
     for (int index = 0; index < count; ++index) {
       for (UpcomingRows& upcoming : upcoming_) upcoming.prefetch_one();
-      weigh(row + index, scores(index), used);
       rows[index] = scores(index);
     }
+    weigh(row, count, used);
 
     multiply(
         {.rows = rows,
@@ -218,22 +217,32 @@ class Task {
          .staged_pitch = kScorePitch});
   }
 
-  // Turns a row's scores into the words that weigh the values.
-  void weigh(int64_t row, float* scores, int64_t count) const {
+  // Turns a tile's scores into the words that weigh the values.
+  void weigh(int64_t row, int rows, int64_t count) const {
     const AttentionRoutines& routines = *settings_.routines;
+    const bool has_mask = operands_.input_count() == 4;
+    const bool adds_mask = has_mask && operands_.input(3).dtype != DType::kBool;
     // Scaling queries that are in pairs would round them again.
-    float scale = packer_.takes_pairs() ? settings_.scale : 1;
-    const bool adds_mask = operands_.input_count() == 4 && operands_.input(3).dtype != DType::kBool;
-    if (scale != 1 && (adds_mask || scale <= 0))
-      routines.scale(scores, count, std::exchange(scale, 1));
-    if (operands_.input_count() == 4) apply_mask(row, scores, count);
-    const KeyRange visible = within_block(keys_seen(row));
-    std::fill_n(scores, visible.first, -std::numeric_limits<float>::infinity());
-    const float shrink =
-        packer_.takes_pairs()
-            ? routines.weigh_in_pairs(scores, visible.end, count, scale, softmax(row))
-            : routines.weigh(scores, visible.end, count, softmax(row));
-    if (key_ > 0 && shrink != 1) routines.scale(sums(row), shapes_.width, shrink);
+    const float scale = packer_.takes_pairs() ? settings_.scale : 1;
+    const bool scales_first = scale != 1 && (adds_mask || scale <= 0);
+    int64_t visible[kAmxTileRows];
+    for (int index = 0; index < rows; ++index) {
+      if (scales_first) routines.scale(scores(index), count, scale);
+      if (has_mask) apply_mask(row + index, scores(index), count);
+      const KeyRange seen = within_block(keys_seen(row + index));
+      std::fill_n(scores(index), seen.first, -std::numeric_limits<float>::infinity());
+      visible[index] = seen.end;
+    }
+    const ScoreRows tile = {.scores = scores(0),
+                            .pitch = kScorePitch,
+                            .rows = rows,
+                            .count = count,
+                            .visible = visible,
+                            .softmaxes = &softmax(row),
+                            .sums = sums(row),
+                            .sum_pitch = space_.sum_pitch};
+    if (packer_.takes_pairs()) return routines.weigh_in_pairs(tile, scales_first ? 1 : scale);
+    routines.weigh(tile);
   }
 
   void apply_mask(int64_t row, float* scores, int64_t count) const {

@@ -10,6 +10,7 @@ namespace ingot::cpu::attention {
 
 inline constexpr int64_t kMaxBlockKeys = 256;
 // Each block of queries packs the keys and values for itself, so it should not be short.
+// Products of pairs are quicker beside that packing, and are given twice as many.
 inline constexpr int64_t kMaxBlockQueries = 384;
 inline constexpr int64_t kMinBlockQueries = 48;
 inline constexpr int64_t kTasksPerThread = 4;
@@ -30,7 +31,7 @@ struct Shapes {
         block_keys(round_up_to(even_piece(keys, kMaxBlockKeys),
                                packer.takes_pairs() ? 2 * kLineFloats : kLineFloats)) {
     const int64_t wanted = threads > 1 ? divide_up(threads * kTasksPerThread, head_blocks) : 1;
-    query_blocks = std::max(divide_up(queries, kMaxBlockQueries),
+    query_blocks = std::max(divide_up(queries, kMaxBlockQueries * (packer.takes_pairs() ? 2 : 1)),
                             std::min(wanted, queries / kMinBlockQueries));
     block_queries = round_up_to(divide_up(queries, query_blocks), packer.multiplier().tile_rows);
     query_blocks = divide_up(queries, block_queries);

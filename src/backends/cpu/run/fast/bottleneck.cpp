@@ -2,8 +2,8 @@
 // that the wide tensors between them never leave the cache.
 //
 // (x, depthwise weight, [expanding weight, its bias], [depthwise bias, projecting weight],
-// epilogue...) {expands, projects}. The epilogue is that of the last convolution. Half types are
-// widened on the way in, and what lies between the convolutions is never rounded to them.
+// epilogue...) {expands, projects}. The epilogue is that of the last convolution. What lies between
+// the convolutions is never rounded to a half type.
 #include <algorithm>
 
 #include "backends/cpu/run/fast/depthwise_filter.h"
@@ -18,9 +18,11 @@ namespace {
 // A pointwise convolution with constant weights.
 class Pointwise {
  public:
-  Status prepare(const KernelSetup& setup, int input) {
+  Status prepare(const KernelSetup& setup, int input, bool is_given_bfloat16) {
     if (!setup.is_constant(input)) return malformed_step();
-    packer_ = Packer(setup.isa);
+    // A line is too short for the tile unit.
+    packer_ = Packer(std::min(setup.isa, Isa::kAvx512Bf16),
+                     is_given_bfloat16 && has_pair_rows(setup.typical.input(input)));
     outputs_ = setup.typical.input(input).shape[0];
     channels_ = setup.typical.input(input).shape[1];
     return packer_.pack_weight(setup, input, 1, packer_.panel_width(outputs_), panels_);
@@ -28,21 +30,32 @@ class Pointwise {
 
   int64_t channels() const { return channels_; }
   int64_t outputs() const { return outputs_; }
+  DType pixel_dtype() const { return packer_.takes_pairs() ? DType::kBFloat16 : DType::kFloat32; }
 
-  void apply(const float* pixels, int64_t pitch, int64_t count, float* out, int64_t out_pitch,
+  // Whether `apply` can read these where they lie.
+  bool takes(const Tile& pixels) const {
+    return pixels.dtype == pixel_dtype() && pixels.row_stride % per_word() == 0 &&
+           reinterpret_cast<uintptr_t>(pixels.data) % sizeof(float) == 0;
+  }
+
+  void apply(const Tile& pixels, int64_t count, float* out, int64_t out_pitch,
              const Finish& finish) const {
-    TileProduct product = {.depth = channels_,
+    const int64_t depth = channels_ / per_word();
+    TileProduct product = {.depth = depth,
                            .panels = panels_,
                            .panel_width = packer_.panel_width(outputs_),
-                           .panel_depth = channels_,
+                           .panel_depth = depth,
                            .columns = outputs_,
                            .out = out,
                            .out_pitch = out_pitch,
                            .finish = finish};
-    multiply_rows(packer_.multiplier(), pixels, pitch, count, product);
+    multiply_rows(packer_.multiplier(), static_cast<const float*>(pixels.data),
+                  pixels.row_stride / per_word(), count, product);
   }
 
  private:
+  int64_t per_word() const { return packer_.takes_pairs() ? 2 : 1; }
+
   Packer packer_;
   int64_t channels_ = 0;
   int64_t outputs_ = 0;
@@ -94,7 +107,7 @@ struct Layout {
   Finish expanded;
   Finish filtered;
   // In floats from the start of a thread's ring, each a line.
-  int64_t widened = 0;
+  int64_t staged = 0;
   int64_t filtered_line = 0;
   int64_t late_sums = 0;
 };
@@ -113,12 +126,12 @@ class Bottleneck final : public Kernel {
     }
     pitch_ = round_up_to(filter_.channels(), kLineFloats);
     if (expands_) {
-      INGOT_TRY(expand_.prepare(setup, 2));
+      INGOT_TRY(expand_.prepare(setup, 2, setup.typical.input(0).dtype == DType::kBFloat16));
       INGOT_TRY(expanded_.prepare(setup, 3, "expanded_", "expanded_function"));
       if (expand_.outputs() != filter_.channels()) return malformed_step();
     }
     if (projects_) {
-      INGOT_TRY(project_.prepare(setup, own_inputs - 1));
+      INGOT_TRY(project_.prepare(setup, own_inputs - 1, /*is_given_bfloat16=*/false));
       INGOT_TRY(filtered_.prepare(setup, own_inputs - 2, "filtered_", "filtered_function"));
       if (project_.channels() != filter_.channels()) return malformed_step();
     }
@@ -131,6 +144,7 @@ class Bottleneck final : public Kernel {
     const int64_t channels = filter_.channels();
     return DepthwiseFilter::suits(x, result) && epilogue_.suits(operands) &&
            x.shape[kChannelAxis] == (expands_ ? expand_.channels() : channels) &&
+           (expand_.pixel_dtype() == DType::kFloat32 || expand_.pixel_dtype() == x.dtype) &&
            result.shape[kChannelAxis] == (projects_ ? project_.outputs() : channels) &&
            (!expands_ || expanded_.suits(operands, channels)) &&
            (!projects_ || filtered_.suits(operands, channels));
@@ -143,8 +157,8 @@ class Bottleneck final : public Kernel {
       return image.shape[kWidthAxis] * round_up_to(channels, kLineFloats);
     };
     Layout layout;
-    layout.widened = filter_.reach() * floats_in_line(x, pitch_);
-    layout.filtered_line = layout.widened + floats_in_line(x, x.shape[kChannelAxis]);
+    layout.staged = filter_.reach() * floats_in_line(x, pitch_);
+    layout.filtered_line = layout.staged + floats_in_line(x, x.shape[kChannelAxis]);
     layout.late_sums = layout.filtered_line + floats_in_line(result, pitch_);
     INGOT_TRY(HeldLines::reserve(
         call, layout.late_sums + floats_in_line(result, result.shape[kChannelAxis]),
@@ -186,8 +200,9 @@ class Bottleneck final : public Kernel {
     filter_.convolve(line, number % result.shape[kHeightAxis], x.shape[kHeightAxis], 0,
                      [&](int64_t y) { return wide_line(call, layout, batch, y, held); });
     if (projects_) {
-      filtered_.apply_function({filtered, DType::kFloat32, pitch_}, width, filter_.channels());
-      project_.apply(filtered, pitch_, width, sums.sums, sums.pitch, finish);
+      const Tile pixels = {filtered, DType::kFloat32, pitch_};
+      filtered_.apply_function(pixels, width, filter_.channels());
+      project_.apply(pixels, width, sums.sums, sums.pitch, finish);
     }
     destination.complete(sums);
   }
@@ -204,18 +219,20 @@ class Bottleneck final : public Kernel {
     float* wide = held.floats() + slot * width * pitch_;
     if (!held.claim(slot, batch * x.shape[kHeightAxis] + y)) return wide;
 
-    if (x.dtype != DType::kFloat32) {
-      const Tile widened =
-          expands_ ? Tile{held.floats() + layout.widened, DType::kFloat32, x.shape[kChannelAxis]}
-                   : Tile{wide, DType::kFloat32, pitch_};
-      INGOT_FOR_ISA(call.isa, copy_tile)(given, widened, width, x.shape[kChannelAxis]);
-      given = widened;
+    const CopyTile copy = INGOT_FOR_ISA(call.isa, copy_tile);
+    const int64_t channels = x.shape[kChannelAxis];
+    const Tile line = {wide, DType::kFloat32, pitch_};
+    if (!expands_) {
+      copy(given, line, width, channels);
+      return wide;
     }
-    if (expands_) {
-      expand_.apply(static_cast<const float*>(given.data), given.row_stride, width, wide, pitch_,
-                    layout.expanded);
-      expanded_.apply_function({wide, DType::kFloat32, pitch_}, width, filter_.channels());
+    if (!expand_.takes(given)) {
+      const Tile staged = {held.floats() + layout.staged, expand_.pixel_dtype(), channels};
+      copy(given, staged, width, channels);
+      given = staged;
     }
+    expand_.apply(given, width, wide, pitch_, layout.expanded);
+    expanded_.apply_function(line, width, filter_.channels());
     return wide;
   }
 

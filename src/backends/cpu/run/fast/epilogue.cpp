@@ -129,9 +129,7 @@ bool Destination::suits_rounding() const {
   const auto is_bfloat16 = [](const Tile& tile) {
     return tile.data == nullptr || tile.dtype == DType::kBFloat16;
   };
-  const ScalarFn function = epilogue_->function_;
   return is_late() && epilogue_->has_plain_program_ &&
-         (function == ScalarFn::kInput || function == ScalarFn::kSilu) &&
          (is_bfloat16(bias_) || bias_.dtype == DType::kFloat32) && is_bfloat16(addend_) &&
          is_bfloat16(output_) && output_.column_stride == 1;
 }
@@ -149,7 +147,7 @@ void Destination::round_in_registers(int64_t row, int64_t column, Finish& finish
   rounding = {.bias = has_float_bias ? nullptr : static_cast<const uint16_t*>(start_of(bias_, 0)),
               .addend = static_cast<const uint16_t*>(start_of(addend_, row)),
               .addend_pitch = addend_.row_stride,
-              .has_silu = epilogue_->function_ == ScalarFn::kSilu,
+              .function = epilogue_->function_,
               .out = static_cast<uint16_t*>(start_of(output_, row)),
               .out_pitch = output_.row_stride};
 }

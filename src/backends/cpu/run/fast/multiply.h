@@ -12,6 +12,7 @@
 #include <cstdint>
 
 #include "backends/cpu/run/isa.h"
+#include "base/scalar.h"
 
 namespace ingot::cpu {
 
@@ -39,12 +40,12 @@ struct Finish {
 };
 
 // Turns sums into a result of bfloat16 while they are in the registers. Its bias and addend come
-// after a Finish's own, and its SiLU after that activation.
+// after a Finish's own, and its inner function after that activation.
 struct Rounding {
   const uint16_t* bias = nullptr;
   const uint16_t* addend = nullptr;  // may be the very elements that are written
   int64_t addend_pitch = 0;
-  bool has_silu = false;
+  ScalarFn function = ScalarFn::kInput;  // none
   uint16_t* out = nullptr;
   int64_t out_pitch = 0;
 

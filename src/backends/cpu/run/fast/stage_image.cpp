@@ -24,6 +24,7 @@ class StageImage final : public Kernel {
     }
     copy_ = INGOT_FOR_ISA(setup.isa, copy_tile);
     interleave_three_ = INGOT_FOR_ISA(setup.isa, interleave_three);
+    interleave_and_pad_ = INGOT_FOR_ISA(setup.isa, interleave_and_pad);
     INGOT_TRY(window_.read(setup.step.attributes()));
     return window_.width.pad >= 0 ? Status() : malformed_step();
   }
@@ -71,7 +72,7 @@ class StageImage final : public Kernel {
       std::memset(pixels.at(first, 0).data, 0, (end - first) * pitch * size_of(staged.dtype));
     };
     clear(0, before);
-    clear(pitch == channels ? before + count : before, width);
+    clear(before + count, width);
     if (count == 0) return;
 
     const int64_t offset = plane / staged.shape[kDepthAxis] * x.strides[kBatchAxis] +
@@ -79,13 +80,18 @@ class StageImage final : public Kernel {
     const Tile from = {static_cast<std::byte*>(x.data) + offset * size_of(x.dtype), x.dtype,
                        x.strides[kWidthAxis], x.strides[kChannelAxis]};
     const Tile to = pixels.at(before, 0);
-    if (channels == 3 && pitch == 3 && from.row_stride == 1 && from.dtype == DType::kFloat32) {
+    const bool has_three_planes = channels == 3 && from.row_stride == 1;
+    if (has_three_planes && pitch == 3 && from.dtype == DType::kFloat32) {
       interleave_three_(static_cast<const float*>(from.data), from.column_stride, count,
                         static_cast<float*>(to.data));
+    } else if (has_three_planes && pitch == 4 && is_half(to.dtype)) {
+      interleave_and_pad_(static_cast<const uint16_t*>(from.data), from.column_stride, count,
+                          static_cast<uint16_t*>(to.data));
     } else if (pitch == channels && from.row_stride == channels &&
                (from.column_stride == 1 || channels == 1)) {
       copy_({from.data, from.dtype}, {to.data, to.dtype}, 1, count * channels);
     } else {
+      if (pitch != channels) clear(before, before + count);
       copy_(from, to, count, channels);
     }
   }
@@ -93,6 +99,7 @@ class StageImage final : public Kernel {
   ConvWindow window_;
   CopyTile copy_ = nullptr;
   decltype(&portable::interleave_three) interleave_three_ = nullptr;
+  decltype(&portable::interleave_and_pad) interleave_and_pad_ = nullptr;
 };
 
 }  // namespace

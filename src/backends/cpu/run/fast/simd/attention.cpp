@@ -53,55 +53,72 @@ HWY_INLINE float raise_max(float* scores, int64_t visible, int64_t count, float 
   return HWY_MAX(max, found);
 }
 
-float weigh(float* scores, int64_t visible, int64_t count, RunningSoftmax& softmax) {
-  const float max = raise_max(scores, visible, count, softmax.max);
-  // While every key is hidden, subtracting the maximum would give NaN.
-  const Floats shift = splat(max == -kInfinity ? 0 : max);
-  const float shrink = hn::GetLane(exp_bounded(splat(softmax.max) - shift));
-  Floats total = splat(0);
-  for (int64_t index = 0; index < count; index += kLanes) {
-    const Floats weights = exp_bounded(load(scores + index) - shift);
-    store(weights, scores + index);
-    total += weights;
+// `exponential` takes a score less the maximum. `weigh_row` takes a row of scores and that maximum,
+// and gives the total of its weights. Every maximum is found first, so that no row waits for its
+// own.
+template <typename Exponential, typename WeighRow>
+HWY_INLINE void weigh_rows(const ScoreRows& shared, int64_t count, const Exponential& exponential,
+                           const WeighRow& weigh_row) {
+  const ScoreRows all = shared;  // a copy, which no store can be suspected of changing
+  float maxima[kAmxTileRows];
+  for (int64_t row = 0; row < all.rows; ++row) {
+    maxima[row] =
+        raise_max(all.scores + row * all.pitch, all.visible[row], count, all.softmaxes[row].max);
   }
-  softmax = {max, softmax.total * shrink + sum_of_lanes(total)};
-  return shrink;
+  for (int64_t row = 0; row < all.rows; ++row) {
+    RunningSoftmax& softmax = all.softmaxes[row];
+    // While every key is hidden, subtracting the maximum would give NaN.
+    const Floats shift = splat(maxima[row] == -kInfinity ? 0 : maxima[row]);
+    const float shrink = hn::GetLane(exponential(splat(softmax.max) - shift));
+    const Floats total = weigh_row(all.scores + row * all.pitch, shift);
+    softmax = {maxima[row], softmax.total * shrink + sum_of_lanes(total)};
+    scale(all.sums + row * all.sum_pitch, all.sum_pitch, shrink);
+  }
+}
+
+HWY_FLATTEN void weigh(const ScoreRows& rows) {
+  const int64_t count = rows.count;
+  weigh_rows(rows, count, exp_bounded, [&](float* scores, Floats shift) {
+    Floats total = splat(0);
+    for (int64_t index = 0; index < count; index += kLanes) {
+      const Floats weights = exp_bounded(load(scores + index) - shift);
+      store(weights, scores + index);
+      total += weights;
+    }
+    return total;
+  });
 }
 
 #if INGOT_HAS_PAIRS
 
-float weigh_in_pairs(float* scores, int64_t visible, int64_t count, float scale,
-                     RunningSoftmax& softmax) {
-  count = (count + 2 * kLineFloats - 1) & -(2 * kLineFloats);
-  const float max = raise_max(scores, visible, count, softmax.max);
-  const Floats shift = splat(max == -kInfinity ? 0 : max);
+HWY_FLATTEN void weigh_in_pairs(const ScoreRows& rows, float scale) {
+  const int64_t count = (rows.count + 2 * kLineFloats - 1) & -(2 * kLineFloats);
   const Floats factor = splat(scale * kLog2OfE);
-  const auto weight_of = [&](Floats score) { return rough_exp2((score - shift) * factor); };
-  const float shrink = hn::GetLane(weight_of(splat(softmax.max)));
-  Floats total = splat(0);
-  for (int64_t index = 0; index < count; index += 2 * kLanes) {
-    const Floats first = weight_of(load(scores + index));
-    const Floats second = weight_of(load(scores + index + kLanes));
-    store(to_pairs(first, second), scores + index / 2);
-    total += first + second;
-  }
-  softmax = {max, softmax.total * shrink + sum_of_lanes(total)};
-  return shrink;
+  const auto exponential = [&](Floats score) { return rough_exp2(score * factor); };
+  weigh_rows(rows, count, exponential, [&](float* scores, Floats shift) {
+    Floats total = splat(0);
+    for (int64_t index = 0; index < count; index += 2 * kLanes) {
+      const Floats first = exponential(load(scores + index) - shift);
+      const Floats second = exponential(load(scores + index + kLanes) - shift);
+      store(to_pairs(first, second), scores + index / 2);
+      total += first + second;
+    }
+    return total;
+  });
 }
 
 void pair_up(const Tile& values, int64_t rows, int64_t columns, float* words, int64_t pitch) {
   const hn::RebindToUnsigned<FloatTag> bits;
   const int64_t stride = values.row_stride;
-  for (int64_t column = 0; column < pitch; column += kLanes) {
-    const int64_t count = HWY_MIN(HWY_MAX(columns - column, 0), kLanes);
-    const auto* from = static_cast<const uint16_t*>(values.data) + column;
-    const auto widened = [&](int64_t row) {
-      const int64_t inside = row < rows ? count : 0;
-      return hn::BitCast(bits, read_first<BFloat16Format>(from + row * stride, inside));
-    };
-    for (int64_t row = 0; row < rows; row += 2) {
-      const auto pairs = hn::Or(hn::ShiftRight<16>(widened(row)), widened(row + 1));
-      store(hn::BitCast(kFloats, pairs), words + row / 2 * pitch + column);
+  const auto* from = static_cast<const uint16_t*>(values.data);
+  const auto widened = [&](int64_t row, int64_t column) {
+    const int64_t count = row < rows ? HWY_MIN(HWY_MAX(columns - column, 0), kLanes) : 0;
+    return hn::BitCast(bits, read_first<BFloat16Format>(from + row * stride + column, count));
+  };
+  for (int64_t row = 0; row < rows; row += 2, words += pitch) {
+    for (int64_t column = 0; column < pitch; column += kLanes) {
+      const auto pairs = hn::Or(hn::ShiftRight<16>(widened(row, column)), widened(row + 1, column));
+      store(hn::BitCast(kFloats, pairs), words + column);
     }
   }
 }

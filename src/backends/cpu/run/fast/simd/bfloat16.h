@@ -1,7 +1,8 @@
 // Arithmetic for results that AVX512-BF16 rounds to eight bits, which can be rough.
 #pragma once
 
-#include "backends/cpu/run/simd/math.h"
+#include "backends/cpu/run/fast/simd/finish.h"
+#include "base/scalar.h"
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
 #define INGOT_HAS_PAIRS 1
@@ -16,12 +17,18 @@ HWY_INLINE Floats to_pairs(Floats first, Floats second) {
   return words;
 }
 
-// Writes the first `count` elements, from 1 to kLanes.
-HWY_INLINE void store_rounded(Floats values, uint16_t* to, int64_t count) {
-  const hn::Rebind<uint16_t, FloatTag> halves;
-  hn::Vec<decltype(halves)> rounded;
-  asm("vcvtneps2bf16 %1, %0" : "=v"(rounded.raw) : "v"(values.raw));
-  hn::BlendedStore(rounded, hn::FirstN(halves, count), halves, to);
+// Writes neighbouring vectors, of which the last has `last_count` elements.
+template <int kVectors>
+HWY_INLINE void store_rounded(const Floats (&values)[kVectors], uint16_t* to, int64_t last_count) {
+  constexpr int kLastPair = (kVectors - 1) / 2 * 2;
+  INGOT_UNROLL
+  for (int first = 0; first < kLastPair; first += 2, to += 2 * kLanes) {
+    store(to_pairs(values[first], values[first + 1]), reinterpret_cast<float*>(to));
+  }
+  const hn::Repartition<uint16_t, FloatTag> halves;
+  const auto inside = hn::FirstN(halves, (kVectors - 1 - kLastPair) * kLanes + last_count);
+  const Floats words = to_pairs(values[kLastPair], values[kVectors - 1]);
+  hn::BlendedStore(hn::BitCast(halves, words), inside, halves, to);
 }
 
 // Within 1e-4, relative. It is zero below -100, since subnormal results would be slow.
@@ -32,9 +39,32 @@ HWY_INLINE Floats rough_exp2(Floats x) {
   return {_mm512_maskz_scalef_ps(counts, power.raw, x.raw)};
 }
 
-// Within 2e-4, relative.
+// x / (1 + 2 to the `power`), within 2e-4, relative.
+HWY_INLINE Floats rough_gate(Floats x, Floats power) {
+  return x * hn::ApproximateReciprocal(splat(1) + rough_exp2(power));
+}
+
 HWY_INLINE Floats rough_silu(Floats x) {
-  return x * hn::ApproximateReciprocal(splat(1) + rough_exp2(x * splat(-kLog2OfE)));
+  return rough_gate(x, x * splat(-kLog2OfE));
+}
+
+HWY_INLINE Floats rough_gelu_tanh(Floats x) {
+  return rough_gate(x, x * polynomial(x * x, -1.59576912F * kLog2OfE, -0.0713548163F * kLog2OfE));
+}
+
+// Within 3e-4, relative, from -5 up. Below that it is within 1e-8 of a result under 2e-6.
+HWY_INLINE Floats rough_gelu(Floats x) {
+  const Floats tail = rough_exp2(polynomial(hn::Abs(x), -1.0F, -1.1487697F, -0.465770381F,
+                                            -0.0468505237F, 0.00540521746F, -0.000277853089F));
+  return x * hn::IfThenElse(hn::Lt(x, splat(0)), tail, splat(1) - tail);
+}
+
+// Gives `apply` the rough form of an inner function, if that is one.
+template <typename Apply>
+HWY_INLINE void with_rough_form(ScalarFn function, const Apply& apply) {
+  if (function == ScalarFn::kSilu) apply(rough_silu);
+  if (function == ScalarFn::kGelu) apply(rough_gelu);
+  if (function == ScalarFn::kGeluTanh) apply(rough_gelu_tanh);
 }
 
 }  // namespace ingot::cpu::INGOT_ISA

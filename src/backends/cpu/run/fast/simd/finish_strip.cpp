@@ -41,14 +41,7 @@ class Run {
 
 #if INGOT_HAS_PAIRS
   HWY_INLINE void write_pairs(uint16_t* to) const {
-    if constexpr (kVectors == 1) {
-      store_rounded(values_[0], to, count_);
-    } else {
-      INGOT_UNROLL
-      for (int index = 0; index < kVectors; index += 2, to += 2 * kLanes) {
-        store(to_pairs(values_[index], values_[index + 1]), reinterpret_cast<float*>(to));
-      }
-    }
+    store_rounded(values_, to, count_);
   }
 #endif
 
@@ -81,15 +74,15 @@ HWY_INLINE void activate_and_write(Run<kVectors>& run, const LateFinish& finish,
   } else if (finish.activation == Activation::kHardSwish) {
     run.apply(hard_swish);
   }
-  if (finish.function == ScalarFn::kGelu) run.apply(gelu);
-  if (finish.function == ScalarFn::kGeluTanh) run.apply(gelu_tanh);
 #if INGOT_HAS_PAIRS
   if (finish.isa >= Isa::kAvx512Bf16 && finish.out.dtype == DType::kBFloat16) {
-    if (finish.function == ScalarFn::kSilu) run.apply(rough_silu);
+    with_rough_form(finish.function, [&](const auto& function) { run.apply(function); });
     return run.write_pairs(static_cast<uint16_t*>(finish.out.data) + offset);
   }
 #endif
   if (finish.function == ScalarFn::kSilu) run.apply(silu);
+  if (finish.function == ScalarFn::kGelu) run.apply(gelu);
+  if (finish.function == ScalarFn::kGeluTanh) run.apply(gelu_tanh);
   run.write(finish.out.data, finish.out.dtype, offset);
 }
 

@@ -28,22 +28,6 @@ struct BFloat16Pairs {
     asm volatile("vdpbf16ps %2, %1, %0" : "+v"(result) : "v"(left.raw), "v"(right.raw));
     return {result};
   }
-
-  // One row of sums, whose last vector has `last_count` columns.
-  template <int kVectors>
-  static HWY_INLINE void round(const Floats (&sums)[kVectors], uint16_t* to, int64_t last_count) {
-    const int paired = (last_count == kLanes ? kVectors : kVectors - 1) / 2 * 2;
-    INGOT_UNROLL
-    for (int vector = 0; vector < kVectors; ++vector, to += kLanes) {
-      if (vector >= paired) {
-        store_rounded(sums[vector], to, vector + 1 < kVectors ? kLanes : last_count);
-      } else if (vector % 2 == 1) {
-        store(to_pairs(sums[vector - 1], sums[vector]), reinterpret_cast<float*>(to - kLanes));
-      }
-    }
-  }
-
-  static HWY_INLINE Floats silu(Floats x) { return rough_silu(x); }
 };
 #endif
 
@@ -78,30 +62,33 @@ class Sums {
     }
   }
 
-  // The last vector has `last_count` columns.
+  // In these two the last vector has `last_count` columns.
   HWY_INLINE void write(const TileProduct& product, int64_t column, int64_t last_count) {
-    const Finish& finish = product.finish;
-    add<Float32Format>(finish.bias, 0, column, last_count);
-    add<Float32Format>(finish.addend, finish.addend_pitch, column, last_count);
-    const Rounding* rounding = Words::kCanRound ? product.rounding : nullptr;
-    if (rounding != nullptr) {
-      add<BFloat16Format>(rounding->bias, 0, column, last_count);
-      add<BFloat16Format>(rounding->addend, rounding->addend_pitch, column, last_count);
-    }
-    if (finish.activation == Activation::kHardSwish) {
-      for_each([&](Floats& sum, int, int) { sum = hard_swish(sum); });
-    } else if (finish.activation == Activation::kClamp) {
-      for_each([&](Floats& sum, int, int) { sum = clamp(sum, finish.low, finish.high); });
-    }
-    if constexpr (Words::kCanRound) {
-      if (rounding != nullptr) return write_rounded(*rounding, column, last_count);
-    }
+    add_floats(product.finish, column, last_count);
+    activate(product.finish);
     float* out = product.out + column;
     const int64_t pitch = product.out_pitch;
     for_each([&](Floats& sum, int row, int vector) {
       store_up_to(sum, out + row * pitch + vector * kLanes, count_of(vector, last_count));
     });
   }
+
+#if INGOT_HAS_PAIRS
+  HWY_INLINE void round(const TileProduct& product, int64_t column, int64_t last_count) {
+    const Rounding& rounding = *product.rounding;
+    add_floats(product.finish, column, last_count);
+    add<BFloat16Format>(rounding.bias, 0, column, last_count);
+    add<BFloat16Format>(rounding.addend, rounding.addend_pitch, column, last_count);
+    activate(product.finish);
+    with_rough_form(rounding.function, [&](const auto& function) {
+      for_each([&](Floats& sum, int, int) { sum = function(sum); });
+    });
+    uint16_t* out = rounding.out + column;
+    const int64_t pitch = rounding.out_pitch;
+    INGOT_UNROLL
+    for (int row = 0; row < kRows; ++row) store_rounded(sums_[row], out + row * pitch, last_count);
+  }
+#endif
 
  private:
   static HWY_INLINE int64_t count_of(int vector, int64_t last_count) {
@@ -116,16 +103,23 @@ class Sums {
     for_each([&](Floats& sum, int row, int vector) {
       const auto* from = terms + row * pitch + column + vector * kLanes;
       const int64_t count = count_of(vector, last_count);
-      sum += HWY_LIKELY(count >= kLanes) ? Format::read(from) : read_first<Format>(from, count);
+      // Where a mask costs nothing, a branch would only double the code.
+      const bool is_whole = kLanes == 16 ? vector + 1 < kVectors : count == kLanes;
+      sum += is_whole ? Format::read(from) : read_first<Format>(from, count);
     });
   }
 
-  HWY_INLINE void write_rounded(const Rounding& rounding, int64_t column, int64_t last_count) {
-    if (rounding.has_silu) for_each([&](Floats& sum, int, int) { sum = Words::silu(sum); });
-    uint16_t* out = rounding.out + column;
-    const int64_t pitch = rounding.out_pitch;
-    INGOT_UNROLL
-    for (int row = 0; row < kRows; ++row) Words::round(sums_[row], out + row * pitch, last_count);
+  HWY_INLINE void add_floats(const Finish& finish, int64_t column, int64_t last_count) {
+    add<Float32Format>(finish.bias, 0, column, last_count);
+    add<Float32Format>(finish.addend, finish.addend_pitch, column, last_count);
+  }
+
+  HWY_INLINE void activate(const Finish& finish) {
+    if (finish.activation == Activation::kHardSwish) {
+      for_each([&](Floats& sum, int, int) { sum = hard_swish(sum); });
+    } else if (finish.activation == Activation::kClamp) {
+      for_each([&](Floats& sum, int, int) { sum = clamp(sum, finish.low, finish.high); });
+    }
   }
 
   template <typename Visit>
@@ -165,6 +159,11 @@ HWY_NOINLINE HWY_FLATTEN void multiply_panel(const TileProduct& product, int64_t
                                              int64_t width) {
   Sums<Words, kRows, kVectors> sums;
   sums.accumulate(product, column);
+  if constexpr (Words::kCanRound) {
+    if (product.rounding != nullptr) {
+      return sums.round(product, column, width - (kVectors - 1) * kLanes);
+    }
+  }
   if (width == kVectors * kLanes) {
     sums.write(product, column, kLanes);
   } else {

@@ -18,4 +18,22 @@ void interleave_three(const float* planes, int64_t plane_stride, int64_t count, 
   }
 }
 
+void interleave_and_pad(const uint16_t* planes, int64_t plane_stride, int64_t count,
+                        uint16_t* pixels) {
+  const hn::Repartition<uint16_t, FloatTag> halves;
+  int64_t pixel = 0;
+  for (; pixel + 2 * kLanes <= count; pixel += 2 * kLanes) {
+    const auto plane = [&](int channel) {
+      return hn::LoadU(halves, planes + channel * plane_stride + pixel);
+    };
+    hn::StoreInterleaved4(plane(0), plane(1), plane(2), hn::Zero(halves), halves,
+                          pixels + 4 * pixel);
+  }
+  for (; pixel < count; ++pixel) {
+    for (int channel = 0; channel < 4; ++channel) {
+      pixels[4 * pixel + channel] = channel < 3 ? planes[channel * plane_stride + pixel] : 0;
+    }
+  }
+}
+
 }  // namespace ingot::cpu::INGOT_ISA
