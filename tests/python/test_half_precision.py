@@ -214,8 +214,24 @@ def test_a_pin_inside_an_attention_is_not_passed_over_in_silence():
 def test_a_bfloat16_activation_on_a_cpu_is_off_by_little_more_than_its_rounding(activation):
     every = torch.arange(1 << 16).to(torch.int16).view(torch.bfloat16)
     x = every[(every >= -5) & (every.abs() > 1e-20) & every.isfinite()]
-    x = x[: len(x) // 16 * 16].view(-1, 16)
+    x = F.pad(x, (0, -len(x) % 16)).view(-1, 16)
     copy = nn.Linear(16, 16, bias=False, dtype=torch.bfloat16)
     nn.init.eye_(copy.weight)
     got = ingot.compile(nn.Sequential(copy, activation).eval(), (x,), device="cpu")(x)
-    torch.testing.assert_close(got.double(), activation(x.double()), rtol=2**-8 + 3e-4, atol=0)
+    exact = activation(x.double())
+    # GELU's far tail has an absolute bound.
+    bound = exact.abs() * (2**-8 + 3e-4) + 1e-8 * (x < -3.5)
+    assert ((got.double() - exact).abs() <= bound).all()
+
+
+@pytest.mark.parametrize(("first", "count", "pitch"), [(0, 10, 11), (1, 10, 12), (0, 9, 9)])
+def test_a_bfloat16_bottleneck_takes_channels_that_are_not_in_pairs(first, count, pitch):
+    class Block(nn.Sequential):
+        def forward(self, pixels):
+            return super().forward((pixels * 2)[..., first : first + count].permute(0, 3, 1, 2))
+
+    layers = nn.Conv2d(count, 32, 1), nn.ReLU(), nn.Conv2d(32, 32, 3, groups=32)
+    block, x = Block(*layers).eval().bfloat16(), randn(1, 70, 70, pitch).bfloat16()
+    model = ingot.compile(block, (x,), device="cpu")
+    assert "bottleneck" in {step.kernel for step in model.profile(x)}
+    assert error(model(x), block.float()(x.float())) < 2**-8

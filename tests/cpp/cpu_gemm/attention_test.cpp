@@ -162,6 +162,7 @@ TEST(Attention, HalfTypes) {
     check_heads({1, 2, 2, 19, 23, 16, 16, true, dtype}, random_data({19, 23}, dtype));
     check_heads({1, 4, 2, 5, 301, 64, 41, false, dtype});
     check_heads({1, 1, 1, 290, 290, 10, 72, true, dtype});
+    check_heads({1, 1, 1, 1530, 270, 4, 6, false, dtype});
     check_heads({1, 1, 1, 7, 9, 5, 3, false, dtype});
     check_heads({1, 2, 2, 7, 300, 8, 8, false, dtype}, {}, /*has_nan=*/true);
 

@@ -10,8 +10,8 @@ namespace ingot::cpu::attention {
 
 inline constexpr int64_t kMaxBlockKeys = 256;
 // Each block of queries packs the keys and values for itself, so it should not be short.
-// Products of pairs are quicker beside that packing, and are given twice as many.
-inline constexpr int64_t kMaxBlockQueries = 384;
+inline constexpr int64_t kMaxFloatBlockQueries = 384;
+inline constexpr int64_t kMaxPairBlockQueries = 768;  // their products hide less of the packing
 inline constexpr int64_t kMinBlockQueries = 48;
 inline constexpr int64_t kTasksPerThread = 4;
 
@@ -31,8 +31,8 @@ struct Shapes {
         block_keys(round_up_to(even_piece(keys, kMaxBlockKeys),
                                packer.takes_pairs() ? 2 * kLineFloats : kLineFloats)) {
     const int64_t wanted = threads > 1 ? divide_up(threads * kTasksPerThread, head_blocks) : 1;
-    query_blocks = std::max(divide_up(queries, kMaxBlockQueries * (packer.takes_pairs() ? 2 : 1)),
-                            std::min(wanted, queries / kMinBlockQueries));
+    const int64_t most = packer.takes_pairs() ? kMaxPairBlockQueries : kMaxFloatBlockQueries;
+    query_blocks = std::max(divide_up(queries, most), std::min(wanted, queries / kMinBlockQueries));
     block_queries = round_up_to(divide_up(queries, query_blocks), packer.multiplier().tile_rows);
     query_blocks = divide_up(queries, block_queries);
   }

@@ -5,7 +5,7 @@
 // float32 sums. All of these have the result's shape, with the channels last.
 //
 // A step that `is_late` keeps its sums in scratch instead, and applies its Finish to them there.
-// Its bias and addend may be of a half type. With a Rounding, common cases skip the scratch.
+// Its bias and addend may be of a half type. A Rounding can finish them in registers instead.
 #pragma once
 
 #include "backends/cpu/run/fast/strip.h"

@@ -25,7 +25,8 @@ class StripSink {
   ~StripSink() = default;
 };
 
-// Whether a kernel can apply this to its sums without the tile interpreter.
+// Whether a kernel can apply this to its sums without the tile interpreter. Each of these
+// needs a case in finish_strip and in with_rough_form.
 constexpr bool is_inner_function(ScalarFn fn) {
   return fn == ScalarFn::kSilu || fn == ScalarFn::kGelu || fn == ScalarFn::kGeluTanh;
 }
