@@ -140,6 +140,7 @@ TEST(MatMul, BFloat16Pairs) {
                     turn % 3 != 0, kTails[turn % std::size(kTails)]);
     }
   }
+  check_product(random_data({40, 2230}, kType), random_data({50, 2230}, kType), true, Tail::kBias);
   check_product(random_data({3, 140, 20}, kType), random_data({3, 50, 20}, kType), false,
                 Tail::kNone);
 }
@@ -148,7 +149,7 @@ TEST(MatMul, BFloat16IsRoundedInEveryTileShape) {
   constexpr DType kType = DType::kBFloat16;
   int turn = 0;
   for (const int64_t rows : {1, 2, 3, 4, 5, 6}) {
-    for (const int64_t columns : {1, 16, 17, 32, 47, 48, 49, 64, 70}) {
+    for (const int64_t columns : {1, 16, 17, 32, 33, 47, 48, 49, 64, 70}) {
       check_product(random_data({rows, 18}, kType), random_data({columns, 18}, kType), true,
                     kTails[turn++ % std::size(kTails)]);
     }
@@ -156,6 +157,15 @@ TEST(MatMul, BFloat16IsRoundedInEveryTileShape) {
   // These sums take two chunks.
   for (const Tail tail : kTails) {
     check_product(random_data({14, 2230}, kType), random_data({70, 2230}, kType), true, tail);
+  }
+}
+
+TEST(MatMul, GeluInItsTanhForm) {
+  for (const DType dtype : {DType::kFloat32, DType::kFloat16, DType::kBFloat16}) {
+    for (const int64_t depth : {18, 2230}) {
+      check_product(random_data({14, depth}, dtype), random_data({70, depth}, dtype), true,
+                    Tail::kGeluTanh);
+    }
   }
 }
 

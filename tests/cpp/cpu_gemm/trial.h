@@ -31,9 +31,10 @@ enum class Tail : uint8_t {
   kSiluResidual,   // a bias in registers, then a program with an input
   kScaledBySample  // a program with an input whose rows have no one pitch
 };
-inline constexpr Tail kTails[] = {
-    Tail::kNone,      Tail::kBias,           Tail::kResidualRelu, Tail::kClamp, Tail::kSiluResidual,
-    Tail::kHardSwish, Tail::kScaledBySample, Tail::kSilu,         Tail::kGelu,  Tail::kGeluTanh};
+// Tests go round these as they go round their shapes. With ten, each width would keep to one tail.
+inline constexpr Tail kTails[] = {Tail::kNone,           Tail::kBias,         Tail::kResidualRelu,
+                                  Tail::kClamp,          Tail::kSiluResidual, Tail::kHardSwish,
+                                  Tail::kScaledBySample, Tail::kSilu,         Tail::kGelu};
 
 class Trial {
  public:
