@@ -17,6 +17,7 @@ import pytest
 import torch
 from helpers import compile_c, error
 from ingot import speech
+from recordings import tokens_of
 from torch.utils._pytree import tree_leaves
 
 GOLDEN = Path(__file__).parents[1] / "golden"
@@ -91,7 +92,7 @@ def test_a_golden_transcriber_gives_its_tokens(path):
         result = speech.transcribe(model, ASKED.chirp(), language="en", timestamps=False)
     else:
         result = speech.transcribe(model, ASKED.buzz())
-    assert [token for segment in result.segments for token in segment.tokens] == answer
+    assert tokens_of(result) == answer
 
 
 @golden_runners("detector", "diarizer")

@@ -125,13 +125,17 @@ Destination::Destination(const Epilogue& epilogue, const KernelCall& call)
   }
 }
 
+bool Destination::is_direct() const {
+  return epilogue_->has_plain_program_ && widens_to_float(output_.dtype) &&
+         output_.column_stride == 1;
+}
+
 bool Destination::suits_rounding() const {
   const auto is_bfloat16 = [](const Tile& tile) {
     return tile.data == nullptr || tile.dtype == DType::kBFloat16;
   };
-  return is_late() && epilogue_->has_plain_program_ &&
-         (is_bfloat16(bias_) || bias_.dtype == DType::kFloat32) && is_bfloat16(addend_) &&
-         is_bfloat16(output_) && output_.column_stride == 1;
+  return is_late() && is_direct() && (is_bfloat16(bias_) || bias_.dtype == DType::kFloat32) &&
+         is_bfloat16(addend_) && is_bfloat16(output_);
 }
 
 void Destination::round_in_registers(int64_t row, int64_t column, Finish& finish,
@@ -162,8 +166,7 @@ void Destination::complete(const Strip& strip) const {
 }
 
 void Destination::deliver(const Strip& strip) const {
-  const bool is_direct =
-      epilogue_->has_plain_program_ && widens_to_float(output_.dtype) && output_.column_stride == 1;
+  const bool writes_result = is_direct();
   const Tile sums = {strip.sums, DType::kFloat32, strip.pitch};
   INGOT_FOR_ISA(call_->isa, finish_strip)
   (strip, {.bias = bias_.data != nullptr ? bias_.at(0, strip.column) : Tile{},
@@ -171,10 +174,10 @@ void Destination::deliver(const Strip& strip) const {
            .activation = finish_.activation,
            .low = finish_.low,
            .high = finish_.high,
-           .function = is_direct ? epilogue_->function_ : ScalarFn::kInput,
-           .out = is_direct ? output_.at(strip.row, strip.column) : sums,
+           .function = writes_result ? epilogue_->function_ : ScalarFn::kInput,
+           .out = writes_result ? output_.at(strip.row, strip.column) : sums,
            .isa = call_->isa});
-  if (!is_direct) run_program(sums, strip.row, strip.column, strip.rows, strip.columns);
+  if (!writes_result) run_program(sums, strip.row, strip.column, strip.rows, strip.columns);
 }
 
 void Destination::run_program(const Tile& sums, int64_t row, int64_t column, int64_t rows,

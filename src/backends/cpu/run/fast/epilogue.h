@@ -91,6 +91,8 @@ class Destination final : public StripSink {
   void deliver(const Strip& strip) const override;
 
  private:
+  // Whether the result can be written without the tile interpreter.
+  bool is_direct() const;
   void run_program(const Tile& sums, int64_t row, int64_t column, int64_t rows,
                    int64_t columns) const;
 

@@ -34,7 +34,7 @@ class GemmRun {
         chunks_(gemm, packer.multiplier()),
         blocks_(gemm, packer, threads),
         panel_floats_(gemm.panels == nullptr ? blocks_.most_columns() * chunks_.largest() : 0),
-        rounds_(packer.multiplier().can_round && destination.suits_rounding()) {}
+        rounds_(packer.takes_pairs() && destination.suits_rounding()) {}
 
   int64_t task_count() const { return blocks_.count(); }
 

@@ -73,7 +73,7 @@ struct TileProduct {
   int64_t out_pitch = 0;
   bool is_out_cold = false;  // whether to prefetch it and the addend
   Finish finish;
-  const Rounding* rounding = nullptr;  // takes the place of `out`, if the Multiplier `can_round`
+  const Rounding* rounding = nullptr;  // takes the place of `out`, for kPairMultiplier alone
 
   // Panels to draw into the second-level cache meanwhile, by so many bytes an interval.
   const char* prefetch = nullptr;
@@ -92,7 +92,6 @@ struct Multiplier {
   int64_t tile_depth = 0;
   int64_t block_bytes = 0;  // of panels, that may be counted on to stay in the second-level cache
   void (*multiply)(const TileProduct&) = nullptr;
-  bool can_round = false;
 
   // The tile unit alone has these. A task calls `begin` and `end` round its products, and
   // `stage_rows` once for each tile of rows, with a workspace of

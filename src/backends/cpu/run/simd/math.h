@@ -133,8 +133,12 @@ HWY_INLINE Floats gelu(Floats x) {
   return x * hn::IfThenElse(hn::Lt(x, splat(0)), tail, splat(1) - tail);
 }
 
+// The tanh form of GELU is x times the sigmoid of a cubic, with these coefficients.
+inline constexpr float kGeluLinear = 1.59576912F;
+inline constexpr float kGeluCubic = 0.0713548163F;
+
 HWY_INLINE Floats gelu_tanh(Floats x) {
-  return times_sigmoid(x, x * polynomial(x * x, 1.59576912F, 0.0713548163F));
+  return times_sigmoid(x, x * polynomial(x * x, kGeluLinear, kGeluCubic));
 }
 
 HWY_INLINE Floats hard_sigmoid(Floats x) {

@@ -49,7 +49,7 @@ HWY_INLINE Floats rough_silu(Floats x) {
 }
 
 HWY_INLINE Floats rough_gelu_tanh(Floats x) {
-  return rough_gate(x, x * polynomial(x * x, -1.59576912F * kLog2OfE, -0.0713548163F * kLog2OfE));
+  return rough_gate(x, x * polynomial(x * x, -kGeluLinear * kLog2OfE, -kGeluCubic * kLog2OfE));
 }
 
 // Within 3e-4, relative, from -5 up. Below that it is within 1e-8 of a result under 2e-6.

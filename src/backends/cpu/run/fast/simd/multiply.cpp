@@ -209,8 +209,7 @@ constexpr Multiplier multiplier_of() {
           .tile_rows = kTileRows,
           .tile_depth = kMaxTileDepth,
           .block_bytes = (kLanes == 16 ? 256 : 128) << 10,
-          .multiply = multiply<Words>,
-          .can_round = Words::kCanRound};
+          .multiply = multiply<Words>};
 }
 
 }  // namespace
