@@ -54,9 +54,8 @@ void MappedFile::evict(std::span<const std::byte> part) const {
   const auto start = reinterpret_cast<uintptr_t>(part.data());
   if (start < base || start + part.size() > base + bytes_.size()) return;
   const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
-  const uintptr_t first = (start + page - 1) / page * page;
-  const uintptr_t end = (start + part.size()) / page * page;
-  if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_DONTNEED);
+  const uintptr_t first = start / page * page;
+  madvise(reinterpret_cast<void*>(first), start + part.size() - first, MADV_DONTNEED);
 }
 
 AtomicFile::~AtomicFile() {

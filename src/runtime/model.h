@@ -50,6 +50,7 @@ class Model {
   Bytes bytes() const { return bytes_; }
   Bytes section(uint32_t index) const { return sections_[index]; }
   size_t section_count() const { return sections_.size(); }
+  bool is_mapped() const { return !mapping_.bytes().empty(); }
   void evict(Bytes part) const { mapping_.evict(part); }
 
   const fb::File& file() const { return *file_; }

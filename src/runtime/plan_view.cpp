@@ -190,6 +190,10 @@ std::span<const std::byte> EngineView::constant(uint32_t index) const {
   return model_->section(index);
 }
 
+bool EngineView::is_mapped() const {
+  return model_->is_mapped();
+}
+
 void EngineView::done_with(std::span<const std::byte> constant) const {
   model_->evict(constant);
 }

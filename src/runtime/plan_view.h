@@ -89,6 +89,7 @@ class EngineView {
 
   uint32_t constant_count() const;  // the whole file's, of which the plans use some
   std::span<const std::byte> constant(uint32_t index) const;
+  bool is_mapped() const;  // the constants are pages of a file, not the caller's memory
   // Says that the engine has its own copy, so that mapped pages can be given back for now.
   void done_with(std::span<const std::byte> constant) const;
 

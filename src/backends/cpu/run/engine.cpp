@@ -44,12 +44,10 @@ class CpuEngine final : public Engine {
     for (uint32_t plan = 0; plan < plans_.size(); ++plan) {
       INGOT_TRY(load_plan(view_.plan(plan), plans_[plan]));
     }
-    return {};
+    return place_constants();
   }
 
-  const void* constant_address(uint32_t index) const override {
-    return view_.constant(index).data();
-  }
+  const void* constant_address(uint32_t index) const override { return addresses_[index]; }
 
   uint64_t weight_bytes() const override {
     uint64_t bytes = weights_.byte_count();
@@ -123,12 +121,40 @@ class CpuEngine final : public Engine {
     }
   }
 
+  // Linux may map 2 MB of a file's pages for a read of one bias, so small constants are copied out.
+  Status place_constants() {
+    constexpr size_t kLargestCopy = 64 << 10;
+    const auto is_copied = [&](uint32_t index) {
+      const size_t bytes = view_.constant(index).size();
+      return view_.is_mapped() && is_read_in_place_[index] && bytes > 0 && bytes <= kLargestCopy;
+    };
+    size_t total = 0;
+    for (uint32_t index = 0; index < view_.constant_count(); ++index) {
+      if (is_copied(index)) total += aligned_size(view_.constant(index).size());
+    }
+    INGOT_TRY(small_constants_.allocate(allocator_, total, kBufferAlignment));
+    INGOT_TRY(addresses_.allocate(allocator_, view_.constant_count()));
+
+    std::byte* next = small_constants_.data();
+    for (uint32_t index = 0; index < addresses_.size(); ++index) {
+      const std::span<const std::byte> constant = view_.constant(index);
+      addresses_[index] = constant.data();
+      if (!is_copied(index)) continue;
+      addresses_[index] = std::memcpy(next, constant.data(), constant.size());
+      next += aligned_size(constant.size());
+      view_.done_with(constant);
+    }
+    return {};
+  }
+
   EngineView view_;
   const ingot_allocator& allocator_;
   Isa isa_ = Isa::kPortable;
   mutable ThreadPool pool_;
   WeightStore weights_;
   Array<bool> is_read_in_place_;  // by constant
+  Array<const void*> addresses_;  // by constant
+  Array<std::byte> small_constants_;
   Array<Array<LoadedStep>> plans_;
 };
 
