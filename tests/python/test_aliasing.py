@@ -105,6 +105,17 @@ def test_unusual_views(tmp_path, device):
     check_file(program, [(r(4, 4),)], tmp_path, device)
 
 
+def test_one_operand_may_give_a_view(tmp_path, device):
+    def program(x):
+        y = x * 2
+        torch.einsum("ii->i", y).zero_()
+        torch.einsum("...ji", y)[0].add_(1)
+        torch.cartesian_prod(y[1]).neg_()
+        return y, torch.einsum("ij->i", y).mul_(3), torch.einsum("ii", y).add_(1)
+
+    check_file(program, [(r(4, 4),)], tmp_path, device)
+
+
 def test_running_statistics_change_in_training_mode(tmp_path, device):
     class Training(nn.Module):
         def __init__(self):

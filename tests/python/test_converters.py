@@ -265,3 +265,40 @@ def test_numbers_at_the_edge_of_a_dtype(tmp_path, device):
 
     call = (torch.tensor([1, 100, 255], dtype=torch.uint8), torch.tensor([-5, 2**62]), r(1, 1, 9))
     check_file(program, [call], tmp_path, device, tolerance=0)
+
+
+@pytest.mark.parametrize("fill", [-torch.inf, -1e9])
+def test_a_filled_score_is_replaced_whatever_it_was(fill, device):
+    def program(q, k, v, padding, distances):
+        k = k / k.norm(dim=-1, keepdim=True)
+        near = (q @ v.mT + 1 / distances).masked_fill(distances == 0, fill)
+        return (q @ k.mT).masked_fill(padding, fill).softmax(-1) @ v, near.softmax(-1) @ v
+
+    padding, points = torch.arange(37) >= torch.tensor([3, 30])[:, None, None, None], r(37, 3)
+    k = r(2, 2, 37, 8).masked_fill(padding.mT, 0)
+    distances = (points[:, None] - points).norm(dim=-1)
+    check(program, [(r(2, 2, 37, 8), k, r(2, 2, 37, 8), padding, distances)], device)
+
+
+def test_arithmetic_after_a_layer_keeps_its_infinities_and_roundings(device):
+    class Layers(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = nn.Linear(8, 4), nn.Linear(8, 4)
+            self.register_buffer("scale", torch.tensor([1.0, 0, 2, 0]))
+
+        def forward(self, x):
+            return self.first(x) / self.scale, self.second(x * 4) + 12582912.0 - 12582912.0
+
+    check(Layers(), [(r(5, 8),)], device)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_equal_products_cancel(dtype, device):
+    x = r(1024, dtype=dtype)
+    check(lambda x, y: (x * x - y * y).sqrt(), [(x, x.clone())], device, tolerance=0)
+
+
+def test_indexing_at_the_highest_rank(device):
+    x, index = r([2] * 8), torch.randint(2, [2] * 8)
+    check(lambda x, i: (x.gather(3, i), x.scatter_add(5, i, x)), [(x, index)], device)

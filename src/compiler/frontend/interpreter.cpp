@@ -54,7 +54,16 @@ class CallSite {
   bool has_role(Role role) const {
     return match_.converter != nullptr && match_.converter->role == role;
   }
-  bool is_view() const { return has_role(Role::kView) && !match_.is_copy_of_view; }
+  bool is_view() const {
+    if (has_role(Role::kView)) return !match_.is_copy_of_view;
+    return custom_ == nullptr && !scope_.is_autocast && views_its_only_tensor(node_);
+  }
+
+  // What a view is of: a tensor or a list. Only einsum's equation comes before it.
+  const Argument& viewed() const {
+    const Argument& first = node_.arguments.at(0).value;
+    return first.kind == Argument::Kind::kString ? node_.arguments.at(1).value : first;
+  }
 
   // Python's own functions, which have no overloads, only ever work on numbers here.
   bool is_bookkeeping() const {
@@ -203,7 +212,7 @@ class CallSite {
       if (has_role(Role::kEntangledCopy)) entangle_results();
       return;
     }
-    const Argument& first = node_.arguments.at(0).value;
+    const Argument& first = viewed();
     for (size_t i = 0; i < node_.results.size(); ++i) {
       const Operand& result = outcome_.results[i];
       const Argument& name = node_.results[i];
@@ -289,7 +298,7 @@ class CallSite {
   }
 
   void entangle_results() {
-    const Argument& first = node_.arguments.at(0).value;
+    const Argument& first = viewed();
     for (size_t i = 0; i < node_.results.size(); ++i) {
       const Argument& parent = i < first.items.size() ? first.items[i] : first;
       if (!outcome_.results[i].is_tensor() || parent.kind != Argument::Kind::kTensor) continue;

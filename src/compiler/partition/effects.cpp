@@ -89,4 +89,17 @@ bool depends_on_strides(const SourceNode& node) {
   return is_among(out_of_place_family(node.family), kStrideReaders);
 }
 
+bool views_its_only_tensor(const SourceNode& node) {
+  if (node.family == "aten.cartesian_prod") return node.arguments.at(0).value.items.size() == 1;
+  if (node.family != "aten.einsum" || node.arguments.at(1).value.items.size() != 1) return false;
+  const std::string& equation = node.arguments[0].value.text;
+  const size_t arrow = equation.find("->");
+  const std::string term = equation.substr(0, arrow);
+  const auto is_kept = [&](char label) {
+    if (arrow == std::string::npos) return label == '.' || std::ranges::count(term, label) == 1;
+    return equation.find(label, arrow) != std::string::npos;
+  };
+  return std::ranges::all_of(term, [&](char label) { return label == ' ' || is_kept(label); });
+}
+
 }  // namespace ingot::frontend

@@ -20,4 +20,7 @@ Effects effects_of(const SourceProgram& source, const SourceNode& node);
 // Whether the result depends on the strides of an argument, which a host call does not keep.
 bool depends_on_strides(const SourceNode& node);
 
+// Whether an operator on a list is given one tensor, of which PyTorch then returns a view.
+bool views_its_only_tensor(const SourceNode& node);
+
 }  // namespace ingot::frontend

@@ -17,6 +17,8 @@ constexpr int kMaxDepth = 8;
 constexpr double kMaxScalarFactor = 32;
 // Smaller scales would take ordinary weights below float16's normal numbers.
 constexpr double kSmallestScale = 0x1p-10;
+// Adding a larger one and taking it away again is a way to round.
+constexpr double kLargestJoinedNumber = 512;
 
 // A constant in float32 or wider, without the roundings that led to it.
 Value precise(Builder& b, Value value, int depth = 0) {
@@ -93,10 +95,11 @@ Value scaled(Rewriter& b, Value value, Value scale, int axis, int depth = 0) {
   return x ? reapply(b, node, x) : Value{};
 }
 
-bool is_too_small(Value scale) {
+bool would_spoil_weights(Value scale) {
   const ConstantPtr numbers = compute(scale, {.threads = 1});
   double peak = 0;
   for (int64_t i = 0; i < numbers->element_count(); ++i) {
+    if (!std::isfinite(numbers->element(i))) return true;
     peak = std::max(peak, std::abs(numbers->element(i)));
   }
   return peak > 0 && peak < kSmallestScale;
@@ -115,7 +118,7 @@ Value scaled_by(Rewriter& b, Value x, Value factor, bool divides) {
   Value scale = precise(b, b.reshape(compact(b, factor), {axis < 0 ? 1 : factor.size(axis)}));
   if (divides) scale = b.apply(kDiv, {b.scalar(1, scale.dtype()), scale});
   const Value folded = scaled(b, x, scale, axis);
-  return folded && (literal_value(factor) || !is_too_small(scale)) ? folded : Value{};
+  return folded && (literal_value(factor) || !would_spoil_weights(scale)) ? folded : Value{};
 }
 
 Value scale_into_weights(Rewriter& b, const Node& node) {
@@ -135,6 +138,9 @@ bool is_layer_result(Rewriter& b, Value value) {
 Value join_shifts(Rewriter& b, const Node& node) {
   const std::optional<Shifted> outer = as_shifted(b, node.result());
   if (!outer || b.use_count(outer->x) > 1) return {};
+  for (const Value side : node.inputs) {
+    if (std::abs(literal_value(side).value_or(0)) > kLargestJoinedNumber) return {};
+  }
   const Value sum = is_float_cast(outer->x) ? operand(outer->x) : outer->x;
   const std::optional<Shifted> inner = as_shifted(b, sum);
   if (!inner || b.use_count(sum) > 1 || !is_layer_result(b, inner->x)) return {};

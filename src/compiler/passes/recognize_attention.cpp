@@ -130,18 +130,12 @@ class AttentionBuilder {
   // False if no mask can be relied on to give the same values.
   bool build_mask(bool zeroes_empty_rows) {
     const Mask& first = scores_.masks.front();
-    if (scores_.masks.size() == 1 && !first.is_added() && first.fill <= kHidingFill &&
-        std::isfinite(first.fill)) {
-      const Value stays = distinct(first);
-      const Value is_empty = b_.apply(kNot, {b_.reduce(stays, Reduction::kMax, {3})});
-      q_ = b_.apply(kSelect, {is_empty, number(0), q_});
-      mask_ = b_.apply(kOr, {stays, is_empty});
+    if (scores_.masks.size() == 1 && !first.is_added() && first.fill <= kHidingFill) {
+      hide(first, zeroes_empty_rows);
       return true;
     }
-    for (const Mask& mask : scores_.masks) {
-      const Value term = as_term(mask);
-      if (!term) return false;
-      mask_ = mask_ ? b_.apply(kAdd, {mask_, term}) : term;
+    for (auto mask = scores_.masks.rbegin(); mask != scores_.masks.rend(); ++mask) {
+      if (!cover_with(*mask)) return false;
     }
     if (!zeroes_empty_rows && (scores_.masks.size() != 1 || !is_known_finite(first))) {
       const Value peak = b_.reduce(mask_, Reduction::kMax, {3});
@@ -151,17 +145,28 @@ class AttentionBuilder {
     return true;
   }
 
-  Value as_term(const Mask& mask) {
+  // A bool mask replaces a score, as the model did, even one that is not finite.
+  void hide(const Mask& mask, bool zeroes_empty_rows) {
+    mask_ = distinct(mask);
+    const bool is_finite = std::isfinite(mask.fill);
+    if (!is_finite && zeroes_empty_rows) return;
+    const Value is_empty = b_.apply(kNot, {b_.reduce(mask_, Reduction::kMax, {3})});
+    q_ = b_.apply(kSelect, {is_empty, number(is_finite ? 0 : std::nan("")), q_});
+    mask_ = b_.apply(kOr, {mask_, is_empty});
+  }
+
+  // Applies `mask` over those that the model applied before it.
+  bool cover_with(const Mask& mask) {
     if (mask.is_added()) {
-      if (mask.value.dtype() != q_.dtype()) return {};
-      return b_.apply(kMul, {distinct(mask), number(mask.scale)});
+      if (mask.value.dtype() != q_.dtype()) return false;
+      const Value term = b_.apply(kMul, {distinct(mask), number(mask.scale)});
+      mask_ = mask_ ? b_.apply(kAdd, {mask_, term}) : term;
+      return true;
     }
     const bool absorbs = mask.fill <= kAbsorbingFill && q_.dtype() != DType::kFloat16;
-    if (!absorbs && mask.fill != -kInfinity) return {};
-    // What was added before the scores were replaced could overflow a finite fill.
-    const bool covers_a_mask = &mask != &scores_.masks.back();
-    if (covers_a_mask && mask.fill != -kInfinity) return {};
-    return b_.apply(kSelect, {distinct(mask), number(0), number(mask.fill)});
+    if (!absorbs && mask.fill != -kInfinity) return false;
+    mask_ = b_.apply(kSelect, {distinct(mask), mask_ ? mask_ : number(0), number(mask.fill)});
+    return true;
   }
 
   Builder& b_;

@@ -25,9 +25,9 @@ void hide(float* scores, const uint8_t* keep, int64_t count) {
   for (; index + kLanes <= count; index += kLanes) {
     const Ints32 flags = hn::PromoteTo(kInts32, hn::LoadU(kBytes, keep + index));
     const auto is_hidden = hn::RebindMask(kFloats, hn::Eq(flags, hn::Zero(kInts32)));
-    store(load(scores + index) + hn::IfThenElseZero(is_hidden, splat(-kInfinity)), scores + index);
+    store(hn::IfThenElse(is_hidden, splat(-kInfinity), load(scores + index)), scores + index);
   }
-  for (; index < count; ++index) scores[index] -= keep[index] != 0 ? 0 : kInfinity;
+  for (; index < count; ++index) scores[index] = keep[index] != 0 ? scores[index] : -kInfinity;
 }
 
 // It may overlook a NaN, which reaches the total through its own exponential.
