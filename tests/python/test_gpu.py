@@ -186,6 +186,31 @@ def test_library_tactics_serve_a_whole_range(tactic, monkeypatch):
 
 
 @needs_gpu
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+@pytest.mark.parametrize("tactic", ["cudnn_fused", "cublaslt"])
+def test_library_tactics_keep_a_nan_and_do_not_carry_it_over(tactic, dtype, monkeypatch):
+    monkeypatch.setenv("INGOT_CUDA_TACTIC", tactic)
+    is_conv = tactic == "cudnn_fused"
+    layers = [nn.Conv2d(32, 32, 1) if is_conv else nn.Linear(32, 32) for _ in range(2)]
+    module = nn.Sequential(layers[0], nn.ReLU(), layers[1]).to("cuda", dtype).requires_grad_(False)
+    shapes = dynamic((1, 32, 1, 32), (2, 32, 16, 32), (9, 32, 300, 32), dtype=dtype)
+    model = ingot.compile(module, (shapes,), **QUICK)
+    assert tactic in labels(model)
+    for batch, height in [(9, 300), (2, 16), (1, 1), (5, 77)]:
+        x = torch.randn(batch, 32, height, 32, device="cuda", dtype=dtype)
+        assert model(x * torch.nan).isnan().all()
+        assert error(model(x), module(x)) < (1e-4 if dtype == torch.float32 else 2e-3)
+
+
+@needs_gpu
+def test_constant_indices_make_no_call_wait():
+    x = torch.randn(5, 7, device="cuda")
+    session = ingot.compile(lambda x: x.flip(0)[:, [3, 0, 3]], (x,)).session()
+    assert torch.equal(session(x), x.flip(0)[:, [3, 0, 3]])
+    assert session.stats["synchronizations"] == 0
+
+
+@needs_gpu
 @pytest.mark.parametrize("build", [small_resnet, small_bert])
 def test_ten_thousand_replays_give_identical_bits(build):
     module, inputs = on_gpu(build)

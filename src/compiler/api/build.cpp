@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "compiler/api/backends.h"
 #include "compiler/api/option_table.h"
@@ -145,7 +147,8 @@ void Build::compile() {
 }
 
 void Build::store() {
-  if (key_.empty()) return;
+  const auto has_guessed = [](const auto& target) { return target->tactics.has_guessed(); };
+  if (key_.empty() || std::ranges::any_of(targets_, has_guessed)) return;
   const std::optional<std::string> path = cache_.place_file(key_, file_.file_bytes());
   try {
     if (path) file_.write(*path, /*durable=*/false);

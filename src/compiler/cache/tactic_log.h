@@ -24,10 +24,15 @@ class TacticLog {
   const std::string* recall(std::string_view key) const;  // null if the replay does not say
   std::string to_text() const;                            // of what was recorded
 
+  // A choice was to be timed but could not be, so a later build should not reuse this one.
+  void mark_guessed() { has_guessed_ = true; }
+  bool has_guessed() const { return has_guessed_; }
+
  private:
   std::map<uint64_t, std::string> recorded_;  // by the hash of the key
   std::map<uint64_t, std::string> replayed_;
   bool is_replaying_ = false;
+  bool has_guessed_ = false;
 };
 
 // As in backend.h. `log`, which may be null, outlives the back end.

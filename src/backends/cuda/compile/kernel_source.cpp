@@ -44,6 +44,12 @@ std::string cast(const ScalarProgram& program, const ScalarInstr& instr) {
 std::string call(const ScalarProgram& program, const ScalarInstr& instr, DType stored) {
   const ScalarFnInfo& info = info_of(instr.fn);
   const bool becomes_codes = stored != program.result_dtype();
+  // Contracted into a multiply-add, x * x - x * x could be negative.
+  if (instr.fn == ScalarFn::kMul && is_float(instr.dtype) && !is_half(instr.dtype) &&
+      !becomes_codes) {
+    return fmt::format("{}(v{}, v{})", instr.dtype == DType::kFloat64 ? "__dmul_rn" : "__fmul_rn",
+                       instr.operands[0], instr.operands[1]);
+  }
   const bool becomes_half =
       is_half(stored) && (is_half(instr.dtype) || instr.fn != ScalarFn::kTanh);
   const bool approximates =

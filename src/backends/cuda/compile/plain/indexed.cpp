@@ -10,15 +10,30 @@ namespace {
 // Up to here, comparing every update with every other is quicker than sorting them.
 constexpr int64_t kMostUnsortedUpdates = 512;
 
+bool is_known_within(const TensorRef& index, const Size& size) {
+  if (!index.is_constant() || index.buffer->constant->dtype != index.dtype) return false;
+  const Constant& table = *index.buffer->constant;
+  const auto end = static_cast<double>(size.range().min);
+  for (int64_t i = 0, count = table.element_count(); i < count; ++i) {
+    if (table.element(i) < 0 || table.element(i) >= end) return false;
+  }
+  return true;
+}
+
 // Defines `target_of(i)`: the offset in `data` that the indices pick.
 void define_target(KernelWriter& writer, const Operation& operation, const TensorRef& data,
                    std::span<const TensorRef> indices, const Ints& axes) {
   std::string sum = "0";
   for (size_t k = 0; k < indices.size(); ++k) {
     writer.reads(fmt::format("index{}", k), indices[k], {axes});
-    sum += fmt::format(" + checked_index<{}>(index{}.get(i), {}, {}) * {}",
-                       operation.get(attr::kWrapNegative), k, writer.index(data.shape[k]),
-                       writer.error_word(), writer.index(data.shape[k] == 1 ? 0 : data.strides[k]));
+    std::string index = fmt::format("index{}.get(i)", k);
+    // A check makes each call wait for its verdict.
+    if (!is_known_within(indices[k], data.shape[k])) {
+      index = fmt::format("checked_index<{}>({}, {}, {})", operation.get(attr::kWrapNegative),
+                          index, writer.index(data.shape[k]), writer.error_word());
+    }
+    sum += fmt::format(" + Index({}) * {}", index,
+                       writer.index(data.shape[k] == 1 ? 0 : data.strides[k]));
   }
   writer.line("const auto target_of = [=](Index i) -> Index {{ return {}; }};", sum);
 }
@@ -60,8 +75,9 @@ void offer_gather(const Offers& offers) {
 
   KernelWriter writer("plain/elementwise.cuh");
   define_target(writer, gather, data, indices, order);
-  writer.reads("data", slices_of(data, static_cast<int>(indices.size()), y.shape),
-               {kRawOffset, order}, width);
+  writer.define("data", writer.source().reads(data),
+                slices_of(data, static_cast<int>(indices.size()), y.shape), {kRawOffset, order},
+                width);
   writer.output("out", y, {order}, width, Epilogue::of(gather));
   writer.line(
       "const auto produce = [=](Index i) {{ return data.load_or_zero({}, target_of(i), i); }};",
@@ -108,7 +124,7 @@ void offer_scatter(const Offers& offers) {
   }
   constexpr int kThreads = 128;
   const int width = vector_width(columns, data.dtype);
-  writer.writes("data", slices, {kRawOffset, column_axes}, width);
+  writer.define("data", writer.source().writes(data), slices, {kRawOffset, column_axes}, width);
   writer.reads("updates", updates, {entry_axes, column_axes}, width);
   writer.line("scatter<{}, {}, {}>({}, {}, {}, data, updates, target_of, update_of);",
               reducer_type(scatter.get(attr::kReduction), data.dtype), kThreads, sorts,

@@ -53,6 +53,9 @@ class KernelWriter {
              int width = 1);
   void writes(std::string_view name, const TensorRef& tensor, const Indexing& indexing,
               int width = 1);
+  // For a view, of any rank, that starts at a pointer which `source()` has given.
+  void define(std::string_view name, const std::string& pointer, const TensorRef& tensor,
+              const Indexing& indexing, int width);
   void epilogue(std::string_view name, const Indexing& indexing, int width,
                 const Epilogue& epilogue);
   void output(std::string_view name, const TensorRef& tensor, const Indexing& indexing, int width,
@@ -68,8 +71,6 @@ class KernelWriter {
   Launch finish(const Size& blocks, int threads, int min_blocks_per_multiprocessor = 1);
 
  private:
-  void define(std::string_view name, const std::string& pointer, const TensorRef& tensor,
-              const Indexing& indexing, int width);
   std::string offset(const std::string& flat, const std::vector<Run>& runs);
   void must_hold(const Size& size);
 

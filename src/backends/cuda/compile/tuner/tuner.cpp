@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 
 #include "backends/cuda/compile/nvrtc.h"
 #include "backends/cuda/compile/steps.h"
@@ -211,6 +212,7 @@ std::string Tuner::choose_by_timing(const Problem& problem) {
     if (error.code() != INGOT_OUT_OF_MEMORY) throw;
     log(INGOT_LOG_WARNING, "choosing a kernel for %s without timing: %s",
         summary(problem.operation).c_str(), error.what());
+    if (log_ != nullptr) log_->mark_guessed();
     const Tactic& likeliest = problem.candidates.front();
     return std::isinf(likeliest.estimated_seconds) ? problem.reference.name : likeliest.name;
   }
@@ -320,6 +322,7 @@ std::string host_identity(const BuildTarget& target, const CompileOptions& optio
   if (target.features.architecture != target.architecture) {
     text += fmt::format(", limited to sm_{}", target.features.architecture);
   }
+  if (std::getenv("INGOT_CUDA_SANITIZE") != nullptr) text += ", untimed";
   if (options.driver_only) return text;
   return text + fmt::format(", cuBLASLt {}, cuDNN {}", library_version(KernelKind::kMatMul),
                             library_version(KernelKind::kConv));
