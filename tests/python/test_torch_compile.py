@@ -1,6 +1,7 @@
 """torch.compile(backend="ingot")."""
 
 import importlib.metadata
+import warnings
 
 import ingot
 import pytest
@@ -144,3 +145,77 @@ def test_a_compiled_model_inside_a_compiled_function():
     x = randn(3)
     inner = ingot.compile(torch.sin, (x,))
     assert_close(compiled(lambda x: inner(x + 1) * 2)(x), (x + 1).sin() * 2)
+
+
+def test_autocast_regions_in_the_graph(device):
+    linear, x = nn.Linear(3, 3).to(device), randn(2, 3, device=device)
+    positions = torch.arange(2000.0, device=device)[:, None]
+
+    def enabling(x):
+        with torch.autocast(device, torch.bfloat16):
+            y = linear(x)
+        return y, linear(x)
+
+    def rotary(x):
+        with torch.autocast(device, enabled=False):
+            return (positions @ x[:1]).cos()
+
+    (low, full), want = compiled(enabling)(x), enabling(x)
+    assert_close(low, want[0], 2e-2)
+    assert_close(full, want[1])
+    with torch.autocast(device, torch.bfloat16):
+        assert_close(compiled(rotary)(x), rotary(x))
+    assert not torch.is_autocast_enabled(device)
+
+
+def test_the_gradient_mode_that_a_graph_sets():
+    linear = nn.Linear(2, 2)
+
+    def function(x):
+        torch.set_grad_enabled(False)
+        return linear(x)
+
+    fast = compiled(function)
+    for _ in range(2):
+        with torch.enable_grad():
+            assert not fast(randn(2)).requires_grad
+            assert not torch.is_grad_enabled()
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_results_have_eagers_strides(dynamic, device):
+    conv = nn.Conv2d(3, 4, 1).to(device)
+
+    def function(x):
+        return conv(x), x.mT + 1, (x * 2)[..., ::2], x.sum(0).expand(2, -1, -1, -1), x[:1].mT * 2
+
+    fast = compiled(function, dynamic=dynamic)
+    for size in 5, 7:
+        x = randn(2, 3, size, 6, device=device).to(memory_format=torch.channels_last)
+        got, want = fast(x), function(x)
+        assert_close(got, want)
+        assert [y.stride() for y in got] == [y.stride() for y in want]
+
+
+@pytest.mark.parametrize("make", [lambda x: x.t() + 1, lambda x: (x + 1)[:, :2]])
+def test_contiguous_still_copies_after_a_graph_break(make):
+    def function(x):
+        y = make(x)
+        torch._dynamo.graph_break()
+        y.contiguous().add_(1)
+        return y
+
+    x = randn(2, 3)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*not dense")  # a slice's second graph stays eager
+        assert_close(compiled(function)(x), function(x))
+
+
+def test_weights_in_shared_memory():
+    layer, x = nn.Linear(3, 3), randn(3)
+    fast = compiled(layer)
+    fast(x)
+    layer.share_memory()
+    for _ in range(2):
+        layer.weight.data.mul_(2)
+        assert_close(fast(x), layer(x))

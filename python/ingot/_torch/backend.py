@@ -17,11 +17,13 @@ from torch import fx, nn
 from ingot._compile import compile as compile_module
 from ingot._model import Model
 from ingot._torch.aliases import Aliases
-from ingot._torch.weight_watch import WeightWatch
+from ingot._torch.modes import Modes
+from ingot._torch.weight_watch import WeightWatch, is_shared
 from ingot.errors import BadInputError, UnsupportedError, warn
 
 _REBUILDS_BEFORE_THAWING = 2
 _SPECIALISATION_LIMIT = 8
+_VIEW_OR_COPY = {"contiguous", "flatten", "ravel", "reshape", "reshape_as", "to"}
 
 
 def backend(
@@ -48,6 +50,7 @@ class _Graph:
         nodes = [node for node in module.graph.nodes if node.op == "placeholder"]
         values = [node.meta.get("example_value") for node in nodes]
         self._aliases = Aliases(module, values)
+        self._modes = Modes(module)
         tensors = {
             index: value
             for index, (node, value) in enumerate(zip(nodes, values, strict=True))
@@ -79,8 +82,13 @@ class _Graph:
                 needs_grad = torch.is_grad_enabled() and [x for x in args if _requires_grad(x)]
                 results = self._run(args)
                 if needs_grad:
-                    results = [_without_gradient(result, needs_grad[0]) for result in results]
-                return self._aliases.restore(args, results)
+                    pairs = zip(results, self._modes.has_gradient, strict=True)
+                    results = [
+                        _without_gradient(x, needs_grad[0]) if has else x for x, has in pairs
+                    ]
+                results = self._aliases.restore(args, results)
+                self._modes.apply()
+                return results
             except UnsupportedError as error:
                 if self._options.get("require_full_compilation"):
                     raise
@@ -101,8 +109,9 @@ class _Graph:
             raise UnsupportedError("its inputs keep needing a new build")
         model = self._compile(args)
         if model.has_state:
-            self._thaw()  # the module's own buffers must see the writes
+            self._thaw(self._weights)  # the module's own buffers must see the writes
             return self._run(args)
+        self._check_writes(model, args)
         models.append(model)
         try:
             return model(*(args[index] for index in self._inputs))
@@ -116,7 +125,10 @@ class _Graph:
         if built is None or built.weights.has_changed(weights):
             self._rebuilds += built is not None
             if self._rebuilds > _REBUILDS_BEFORE_THAWING and self._weights:
-                self._thaw()
+                self._thaw(self._weights)
+                return self._models(args)
+            if shared := [index for index in self._weights if is_shared(args[index])]:
+                self._thaw(shared)
                 return self._models(args)
             self._built = {
                 key: each for key, each in self._built.items() if each.weights.is_alive()
@@ -127,10 +139,19 @@ class _Graph:
             raise UnsupportedError("one of its arguments is a number that keeps changing")
         return built.models.setdefault(constants, [])
 
-    def _thaw(self) -> None:
-        """Makes the weights ordinary inputs."""
-        self._inputs, self._weights = sorted(self._inputs + self._weights), []
+    def _thaw(self, weights: list[int]) -> None:
+        """Makes these weights ordinary inputs."""
+        self._inputs = sorted(self._inputs + weights)
+        self._weights = [index for index in self._weights if index not in weights]
         self._built.clear()
+
+    def _check_writes(self, model: Model, args: Sequence[Any]) -> None:
+        """Inputs are traced as dense, where `contiguous` and its like would not copy them."""
+        pairs = zip(self._inputs, model.inputs(), strict=True)
+        if any(info.is_mutated and not _is_dense(args[index]) for index, info in pairs):
+            targets = (node.target for node in self._module.graph.nodes)
+            if any(getattr(target, "__name__", target) in _VIEW_OR_COPY for target in targets):
+                raise UnsupportedError("it may write to a copy of an input that is not dense")
 
     def _compile(self, args: Sequence[Any]) -> Model:
         self._aliases.check()
@@ -149,7 +170,7 @@ class _Graph:
                 is_tensor = isinstance(arg, torch.Tensor)
                 given[index] = torch.tensor(value, dtype=arg.dtype) if is_tensor else value
             with torch.autocast(kind, autocast) if autocast else contextlib.nullcontext():
-                return self._module.forward(*(given[index] for index in range(len(given))))
+                return self._modes.trace(*(given[index] for index in range(len(given))))
 
         holder.forward = forward
         return compile_module(
@@ -165,6 +186,10 @@ class _Graph:
 def _is_weight(node: fx.Node) -> bool:
     is_static = "_dynamo_static_input_type" in node.meta.get("tensor_dict", {})
     return is_static or isinstance(node.meta["example_value"], nn.Parameter)
+
+
+def _is_dense(tensor: torch.Tensor) -> bool:
+    return tensor.permute(tensor.dim_order()).is_contiguous()
 
 
 def _is_wrapped_number(node: fx.Node) -> bool:

@@ -58,5 +58,10 @@ class WeightWatch:
         return cls._checksums[storage]
 
 
+def is_shared(weight: torch.Tensor) -> bool:
+    """Shared memory cannot be watched: it takes no mark, and other processes write to it."""
+    return weight.is_cpu and weight.is_shared()
+
+
 def _versions(weights: Sequence[torch.Tensor]) -> list[Any]:
     return [(_address(x), x.is_inference() or x._version) for x in weights]
