@@ -167,22 +167,29 @@ class Build:
 
     def _capture(self, found: list[Request], converters: Any) -> None:
         _import_torch("a module")
-        from ingot._capture import expand, sources
+        from ingot._capture import expand, sources, state
 
         def announce() -> None:
             self._progress.time_left()
             self._progress.show("capturing")
 
         device = self._options.get("device") or "cpu"
+
+        def capture(request: Request) -> list[Program]:
+            call = (request.target, request.args or (), request.kwargs, request.dynamic_shapes)
+            return [] if request.is_file else sources.capture(*call, device, self.known, announce)
+
+        captured = state.untying(lambda: [*map(capture, found)])
         entries: list[tuple[str, Program]] = []
-        for request in found:
+        for request, programs in zip(found, captured, strict=True):
             if request.is_file:
                 self._variants.append((request, None))
-                continue
-            call = (request.target, request.args or (), request.kwargs, request.dynamic_shapes)
-            for program in sources.capture(*call, device, self.known, announce):
+            for program in programs:
                 self._variants.append((request, len(entries)))
                 entries.append((request.method, program))
+        state.warn_between_methods(
+            [(method, each.dropped, each.exported.constants) for method, each in entries]
+        )
         expand.apply_converters([program for _, program in entries], converters or {})
         self._programs = sources.Programs(entries)
         lenient = self._options | {"require_full_compilation": False}

@@ -104,9 +104,13 @@ class Method:
         self.input_forms |= dict.fromkeys(extras.get("sizes", ()), "size")
         self._positions: list[str] = extras.get("positions") or names
         self._defaults: dict[str, Any] = extras.get("defaults", {})
+        # The mappings, and the names in **kwargs, whose order the model depends on.
+        self._ordered = frozenset(extras.get("ordered", ()))
+        self._ordered_keywords: list[str] = extras.get("ordered_keywords", [])
 
         is_flat = all(part.kind is LEAF for part in self.parameters.values())
         is_flat = is_flat and self._positions[: len(names)] == names and not self.input_forms
+        is_flat = is_flat and not self._ordered_keywords
         # A call with this many positional arguments and no others needs no binding.
         self.flat_count = len(names) if is_flat else -1
         self.returns_one_tensor = self.results.kind is LEAF and not self.output_forms
@@ -131,13 +135,15 @@ class Method:
         leaves: list[Any] = []
         for name, structure in self.parameters.items():
             if name in given:
-                structure.flatten(given.pop(name), name, leaves)
+                structure.flatten(given.pop(name), name, leaves, self._ordered)
             elif not self._is_default(name, structure):
                 raise BadInputError(f"{self._usage()}, but {name!r} is missing")
         for name, value in given.items():
             if name not in self._defaults:
                 raise BadInputError(f"{self._usage()}, got the unknown argument {name!r}")
             Structure(CONSTANT, self._defaults[name]).flatten(value, name, leaves)
+        if expected := self._ordered_keywords:
+            _structure.check_order("**kwargs", expected, [n for n in kwargs if n in expected])
         return leaves
 
     def _is_default(self, name: str, structure: Structure) -> bool:

@@ -12,7 +12,8 @@ import enum
 import functools
 import json
 import sys
-from collections.abc import Callable, Iterator, Mapping
+import types
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any
 
 from ingot.errors import BadInputError, UnsupportedError
@@ -48,8 +49,13 @@ class Structure:
     context: Any = None
     children: tuple[Structure, ...] = ()
 
-    def flatten(self, value: Any, path: str, leaves: list[Any]) -> None:
-        """Appends the leaves of `value`, which must nest in this way and hold these constants."""
+    def flatten(
+        self, value: Any, path: str, leaves: list[Any], ordered: Container[str] = ()
+    ) -> None:
+        """Appends the leaves of `value`, which must nest in this way and hold these constants.
+
+        `ordered` has the paths of the mappings whose keys must also come in this order.
+        """
         if self.kind in (LEAF, NUMBER):
             leaves.append(value)
         elif self.kind == CONSTANT:
@@ -60,8 +66,10 @@ class Structure:
                 )
         else:
             parts = self._parts(value, path)
+            if path in ordered and isinstance(value, Mapping):
+                check_order(path, self.keys(), list(value))
             for child, key, part in zip(self.children, self.keys(), parts, strict=True):
-                child.flatten(part, f"{path}[{key!r}]", leaves)
+                child.flatten(part, f"{path}[{key!r}]", leaves, ordered)
 
     def keys(self) -> list[Any]:
         if self.kind in (DICT, OBJECT):
@@ -79,17 +87,30 @@ class Structure:
             raise BadInputError(f"{path}: expected the keys {keys}, got {show(value)}")
         return [fields[key] for key in keys]
 
-    def unflatten(self, leaves: Iterator[Any], known: Known) -> Any:
+    def mappings(self, path: str) -> Iterator[tuple[str, Structure]]:
+        """Those whose keys could come in another order, with their paths as `flatten` has them."""
+        is_mapping = self.kind == DICT or (
+            self.kind == OBJECT and self.context["form"] == "mapping"
+        )
+        if is_mapping and len(self.children) > 1:
+            yield path, self
+        for child, key in zip(self.children, self.keys(), strict=True):
+            yield from child.mappings(f"{path}[{key!r}]")
+
+    def unflatten(self, leaves: Iterator[Any], known: Known, rotated: Container[int] = ()) -> Any:
+        """`rotated` has the ids of the mappings whose first key is to come last."""
         if self.kind is LEAF:
             return next(leaves)
         if self.kind == CONSTANT:
             return decode_constant(self.context, known)
-        parts = [child.unflatten(leaves, known) for child in self.children]
+        parts = [child.unflatten(leaves, known, rotated) for child in self.children]
         if self.kind == NUMBER:
             return parts[0].item() if hasattr(parts[0], "item") else parts[0]
         if self.kind in (TUPLE, LIST):
             return tuple(parts) if self.kind == TUPLE else parts
         fields = dict(zip(self.keys(), parts, strict=True))
+        if id(self) in rotated:
+            fields[self.keys()[0]] = fields.pop(self.keys()[0])
         return fields if self.kind == DICT else _make_object(self.context, fields, known)
 
     def paths(self, path: str) -> list[str]:
@@ -106,6 +127,14 @@ class Structure:
         context = None if self.kind is LEAF else json.dumps(self.context)
         children = [child._to_json() for child in self.children]
         return {"type": self.kind, "context": context, "children_spec": children}
+
+
+def check_order(path: str, expected: list[Any], given: list[Any]) -> None:
+    if given != expected:
+        raise BadInputError(
+            f"{path}: the model depends on the order of the keys, and was compiled for "
+            f"{expected}, got {given}"
+        )
 
 
 def describe(
@@ -197,6 +226,49 @@ def _fields(value: Any) -> dict[str, Any] | None:
     return getattr(value, "__dict__", None)
 
 
+def slot_names(cls: type) -> list[str]:
+    bases = [base for base in cls.__mro__ if "__slots__" in vars(base)]
+    members = (member for base in bases for member in vars(base).items())
+    return [name for name, member in members if isinstance(member, types.MemberDescriptorType)]
+
+
+def is_record(value: Any) -> bool:
+    """Whether its attributes are its value, which is not so for a path, a lock or a logger."""
+    if isinstance(value, (type, enum.Enum)):
+        return False
+    if type(value).__name__ in ("SimpleNamespace", "Namespace", "UserDict", "UserList"):
+        return True
+    package = type(value).__module__.partition(".")[0]
+    is_standard = package in sys.stdlib_module_names and package != "__main__"
+    return not is_standard and (hasattr(value, "__dict__") or bool(slot_names(type(value))))
+
+
+def _spell(value: Any, outer: tuple[int, ...] = ()) -> str:
+    """A repr that shows an object's fields, where its own may show an address or only some."""
+    if id(value) in outer:
+        return "..."
+    inner = (*outer, id(value))
+    if isinstance(value, Mapping):
+        parts = [f"{_spell(key, inner)}: {_spell(item, inner)}" for key, item in value.items()]
+    elif isinstance(value, (tuple, list)):
+        parts = [_spell(item, inner) for item in value]
+    elif isinstance(value, (set, frozenset)):
+        parts = sorted(_spell(item, inner) for item in value)
+    elif is_record(value) and not hasattr(value, "__dlpack__") and not _is_module(value):
+        names = (name for name in slot_names(type(value)) if hasattr(value, name))
+        fields = {name: getattr(value, name) for name in names} | getattr(value, "__dict__", {})
+        if not fields and repr(value) != object.__repr__(value):
+            return repr(value)  # an extension's class
+        parts = [f"{name}={_spell(fields[name], inner)}" for name in sorted(fields)]
+    else:
+        return repr(value)
+    return f"<{type(value).__qualname__} {', '.join(parts)}>"
+
+
+def _is_module(value: Any) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].nn.Module)
+
+
 def _open_object(value: Any) -> tuple[str, Mapping[Any, Any]] | None:
     if isinstance(value, tuple) and (names := getattr(value, "__match_args__", None)):
         return "tuple", dict(zip(names, value, strict=True))
@@ -270,9 +342,10 @@ def encode_constant(value: Any, known: Known) -> Any:
         return {"global": _remember(value, known)}
     if type(value).__module__ == "torch" and type(value).__name__ == "device":
         return {"device": str(value)}
-    known[repr(value)] = value
     is_global = _find(repr(value), {}) is value  # such as torch.float32
-    return {"global" if is_global else "repr": repr(value)}
+    text = repr(value) if is_global else _spell(value)
+    known[text] = value
+    return {"global" if is_global else "repr": text}
 
 
 def decode_constant(encoded: Any, known: Known) -> Any:
@@ -297,6 +370,8 @@ def same_constant(value: Any, encoded: Any) -> bool:
         encoded = {"float": repr(float(encoded["float"]))}
     if hasattr(value, "__dlpack__"):
         return False
+    if isinstance(encoded, dict) and encoded.get("repr") == repr(value):
+        return True  # all that an older file has of an object
     actual = encode_constant(value, {})
     return type(actual) is type(encoded) and bool(actual == encoded)
 

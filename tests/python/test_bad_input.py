@@ -210,3 +210,13 @@ def test_progress_line_and_ctrl_c(linear, monkeypatch):
     assert terminal.getvalue().endswith("\r\033[K")
     assert signal.getsignal(signal.SIGINT) is handler
     assert ingot.compile(linear[0], (randn(3, 4),))(randn(3, 4)).shape == (3, 2)
+
+
+def test_packed_sequences_are_refused_by_name():
+    lstm = torch.nn.LSTM(3, 4)
+
+    def function(x, lengths):
+        return lstm(torch.nn.utils.rnn.pack_padded_sequence(x, lengths))[1]
+
+    with pytest.raises(ingot.CaptureError, match="pass the padded batch"):
+        ingot.compile(function, (torch.randn(5, 2, 3), torch.tensor([5, 3])))

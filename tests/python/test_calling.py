@@ -228,3 +228,49 @@ def test_tracing_a_compiled_model_is_refused():
     for trace in torch.jit.trace, torch.export.export:
         with pytest.raises(ingot.UnsupportedError, match="cannot be traced"):
             trace(outer, (x,))
+
+
+@pytest.mark.parametrize("kind", [dict, collections.OrderedDict])
+def test_the_order_of_keys_is_checked_where_it_matters(kind):
+    def function(joined, indexed):
+        return torch.cat(list(joined.values())) * torch.add(**indexed)
+
+    joined, indexed = kind(a=randn(1), b=randn(1)), kind(input=randn(2), other=randn(2))
+    model = ingot.load(ingot.compile(function, (joined, indexed)).to_bytes())
+    assert_close(model(joined, kind(reversed(indexed.items()))), function(joined, indexed))
+    with pytest.raises(ingot.BadInputError, match=r"joined: .*order of the keys"):
+        model(kind(reversed(joined.items())), indexed)
+
+
+def test_the_order_of_keywords_is_checked_where_it_matters():
+    a, b = randn(2), randn(2)
+    indexing = ingot.compile(lambda **named: named["a"] - named["b"], (), {"a": a, "b": b})
+    joining = ingot.compile(lambda **named: torch.cat([*named.values()]), (), {"a": a, "b": b})
+    assert_close((indexing(b=b, a=a), joining(a=a, b=b)), (a - b, torch.cat([a, b])))
+    with pytest.raises(ingot.BadInputError, match="order of the keys"):
+        joining(b=b, a=a)
+
+
+class Settings:
+    def __init__(self, scale):
+        self.scale = scale
+
+
+class SlottedSettings:
+    __slots__ = ("scale",)
+    __init__ = Settings.__init__
+
+
+class TerseSettings(Settings):
+    def __repr__(self):
+        return "settings"
+
+
+@pytest.mark.parametrize("kind", [Settings, SlottedSettings, TerseSettings])
+def test_a_constant_object_is_compared_by_its_fields(kind):
+    x, settings = randn(2), kind(kind(4.0))
+    model = ingot.compile(lambda x, settings: x / settings.scale.scale, (x, settings))
+    assert_close(ingot.load(model.to_bytes())(x, kind(kind(4.0))), x / 4)
+    settings.scale.scale = 2.0
+    with pytest.raises(ingot.BadInputError, match=r"scale=4\.0"):
+        model(x, settings)

@@ -26,6 +26,12 @@ BRANCHES = {
     "nested": (lambda x: x * 2 if x.shape[0] > 4 else (x + 1 if x.shape[0] != 3 else -x), 3),
     "squeeze": (lambda x: x.squeeze().softmax(0), 2),
     "constant_differs": (lambda x: x * torch.tensor(2.0 if x.shape[0] > 1 else 3.0), 2),
+    "isinstance": (lambda x: x * (2 if isinstance(x.size(0), int) else 3), 1),
+    "reshape_is_a_view_at_one": (lambda x: ((y := x * 2).t().reshape(-1).mul_(3), y), 2),
+    "contiguous_is_a_view_at_one": (lambda x: ((y := x * 2).t().contiguous().mul_(3), y), 2),
+    "flatten_is_a_view_at_one": (lambda x: ((y := x * 2).t().flatten(), y.mul_(3)), 2),
+    "copy_on_request": (lambda x: ((y := x * 2).to(x.dtype, copy=bool(len(x) > 4)).mul_(3), y), 2),
+    "written_before_the_copy": (lambda x: (x * 2).relu_().t().contiguous() + 1, 1),
     "loop": (lambda x: sum(x[i] * i for i in range(x.shape[0])), 9),
 }
 

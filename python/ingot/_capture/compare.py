@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from ingot._capture.memory import visible_copies
 from ingot._capture.trace import expression_of
 
 aten = torch.ops.aten
@@ -40,7 +41,9 @@ def fingerprint(program: torch.export.ExportedProgram, evaluate: Callable[[Any],
         spec.arg.name: _weight_identity(weights[spec.target]) if spec.target in weights else None
         for spec in program.graph_signature.input_specs
     }
-    return _Summary(evaluate).of(program.graph_module, sources)
+    return _Summary(evaluate, visible_copies(program.graph_module)).of(
+        program.graph_module, sources
+    )
 
 
 def _weight_identity(tensor: Any) -> Any:
@@ -62,8 +65,8 @@ class _Contents:
 
 
 class _Summary:
-    def __init__(self, evaluate: Callable[[Any], Any]) -> None:
-        self._evaluate = evaluate
+    def __init__(self, evaluate: Callable[[Any], Any], copies: set[fx.Node]) -> None:
+        self._evaluate, self._copies = evaluate, copies
         self._values: dict[fx.Node, Any] = {}
 
     def of(self, module: fx.GraphModule, sources: dict[str, Any]) -> list[Any]:
@@ -84,11 +87,11 @@ class _Summary:
             elif node.target not in _CHECKS:
                 arguments = self._summarise((node.args, sorted(node.kwargs.items())))
                 self._values[node] = ("step", len(steps))
-                steps.append((node.target, arguments, self._summarise(value)))
+                steps.append((node.target, arguments, self._summarise(value), node in self._copies))
         return steps
 
     def _is_identity(self, node: Any) -> bool:
-        if node.target not in _MAYBE_IDENTITY:
+        if node.target not in _MAYBE_IDENTITY or node in self._copies:
             return False
         return bool(self._summarise(node.meta["val"]) == self._summarise(node.args[0].meta["val"]))
 

@@ -69,6 +69,10 @@ class Example:
         answers = iter(varies)
         call, parts, values = split(lambda value: _may_vary(value) and next(answers))
 
+        self.mappings = dict(pair for name, part in parts.items() for pair in part.mappings(name))
+        named = {p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+        self.extra_keywords = [name for name in kwargs if name not in named]
+
         names = [path for name, part in parts.items() for path in part.paths(name)]
         self.leaves = [
             self._leaf(re.sub(r"\W", "_", name), value, spec)

@@ -6,8 +6,9 @@ import contextlib
 import inspect
 import logging
 import sys
+import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -25,8 +26,8 @@ def around_export(root: nn.Module) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def around_call(root: nn.Module, target: Any) -> Iterator[None]:
-    with _traced_data(), _symbolic_len(root, target):
+def around_call(root: nn.Module, target: Any, on_seed: Callable[[], None]) -> Iterator[None]:
+    with _traced_data(), _symbolic_builtins(root, target), _noticed_seeds(on_seed):
         yield
 
 
@@ -77,9 +78,16 @@ def _length(value: Any) -> Any:
     return value.size(0) if is_traced else len(value)
 
 
+def _is_instance(value: Any, kinds: Any) -> bool:
+    for symbolic, plain in ((torch.SymInt, 0), (torch.SymFloat, 0.0), (torch.SymBool, False)):
+        if isinstance(value, symbolic) and isinstance(plain, kinds):
+            return True
+    return isinstance(value, kinds)
+
+
 @contextlib.contextmanager
-def _symbolic_len(root: nn.Module, target: Any) -> Iterator[None]:
-    """Python's len() makes a plain integer of a size, so the model's source files get another."""
+def _symbolic_builtins(root: nn.Module, target: Any) -> Iterator[None]:
+    """len() fixes a size, and isinstance() denies that it is an int, so both are replaced."""
     functions = [target, *(each for module in root.modules() for each in vars(module).values())]
     names = {kind.__module__ for module in root.modules() for kind in type(module).__mro__}
     spaces = [vars(sys.modules[name]) for name in names if name in sys.modules]
@@ -87,14 +95,32 @@ def _symbolic_len(root: nn.Module, target: Any) -> Iterator[None]:
     patched = []
     for space in spaces:
         package = space.get("__name__", "").partition(".")[0]
-        if "len" not in space and package not in ("torch", "ingot", *sys.stdlib_module_names):
-            space["len"] = _length
-            patched.append(space)
+        for name, replacement in (("len", _length), ("isinstance", _is_instance)):
+            if name not in space and package not in ("torch", "ingot", *sys.stdlib_module_names):
+                space[name] = replacement
+                patched.append((space, name))
     try:
         yield
     finally:
-        for space in patched:
-            del space["len"]
+        for space, name in patched:
+            del space[name]
+
+
+@contextlib.contextmanager
+def _noticed_seeds(on_seed: Callable[[], None]) -> Iterator[None]:
+    """torch.manual_seed calls this function under any name, whether or not there is a GPU."""
+    original, thread = torch.cuda.manual_seed_all, threading.get_ident()
+
+    def noticed(seed: int) -> None:
+        if threading.get_ident() == thread:
+            on_seed()
+        original(seed)
+
+    torch.cuda.manual_seed_all = noticed
+    try:
+        yield
+    finally:
+        torch.cuda.manual_seed_all = original
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from ingot import _structure
 from ingot._capture.example import Example
 from ingot._capture.root import PREFIX
 from ingot._capture.sizes import Samples, at_least_zero
+from ingot._capture.snapshot import Change
 from ingot._capture.variants import Variant
 from ingot._native import UNBOUNDED
 from ingot._structure import Known
@@ -33,6 +34,7 @@ class Program:
     symbols: dict[sympy.Symbol, sympy.Expr] = field(default_factory=dict)  # to write differently
     prefix: str = ""  # to take off the paths of modules and weights
     expansions: dict[fx.Node, fx.GraphModule] = field(default_factory=dict)
+    dropped: list[Change] = field(default_factory=list)  # as a Trace has them
 
 
 def from_exported(exported: torch.export.ExportedProgram, known: Known) -> Program:
@@ -96,6 +98,7 @@ def from_variant(example: Example, variant: Variant) -> Program:
         [leaf.name for leaf in example.leaves],
         variant.symbols,
         PREFIX,
+        dropped=variant.trace.dropped,
     )
 
 

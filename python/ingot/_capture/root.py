@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -10,36 +11,64 @@ import torch
 from ingot import _structure
 from ingot._capture import patches
 from ingot._capture.example import Example, Leaf
+from ingot._capture.snapshot import restoring
 from ingot._capture.state import Assignments, first_tensor, owner_of
 from ingot._structure import Structure
 from ingot.errors import UnsupportedError
 
 # What the user's module is called inside the one that is exported.
 PREFIX = "model"
+KEYWORDS = "**kwargs"
 
 
 class Call:
-    """One call of the target. It is apart from `Root` as export restores a module's attributes."""
+    """One call of the target. It is apart from `Root` as export restores a module's attributes.
 
-    def __init__(self, target: Any, example: Example, stateful: set[int]) -> None:
-        self._target, self._example = target, example
+    `rotated` names the mappings among the arguments, or KEYWORDS, to pass in another order.
+    """
+
+    def __init__(
+        self, target: Any, example: Example, stateful: set[Any], rotated: Collection[str] = ()
+    ) -> None:
+        self._target, self._example, self._rotated = target, example, rotated
         weight = first_tensor(target, floating=True)
         self._casts = {} if weight is None else _casts(example.leaves, weight.dtype)
         self.owner = owner_of(target)
+        # All that outlives a call: the model, and the objects that are constant arguments.
+        self.watched = [self.owner, getattr(target, "__self__", target), *example.known.values()]
         self.assignments = Assignments(stateful)
         self.results = Structure(None)
+        self.sets_seed = False
 
     def run(self, root: Root, leaves: tuple[torch.Tensor, ...]) -> tuple[Any, ...]:
+        with restoring(self.watched):
+            return self.run_leaving_changes(root, leaves)
+
+    def _arguments(self, inputs: list[Any]) -> tuple[Any, Any]:
+        example = self._example
+        rotated = {id(part) for path, part in example.mappings.items() if path in self._rotated}
+        args, kwargs = example.structure.unflatten(iter(inputs), example.known, rotated)
+        if KEYWORDS in self._rotated:
+            kwargs[example.extra_keywords[0]] = kwargs.pop(example.extra_keywords[0])
+        return args, kwargs
+
+    def _note_seed(self) -> None:
+        self.sets_seed = True
+
+    def run_leaving_changes(self, root: Root, leaves: tuple[torch.Tensor, ...]) -> tuple[Any, ...]:
         example, casts = self._example, self._casts
         tensors = [x.to(casts[i]) if i in casts else x for i, x in enumerate(leaves)]
         versions = [x._version for x in tensors]
         pairs = zip(tensors, example.leaves, strict=True)
-        inputs = [x.size(0) if leaf.is_number else x for x, leaf in pairs]
-        args, kwargs = example.structure.unflatten(iter(inputs), example.known)
+        args, kwargs = self._arguments([x.size(0) if leaf.is_number else x for x, leaf in pairs])
+        given = tensors_in((args, kwargs))
         target = getattr(root, PREFIX) if self.owner is self._target else self._target
-        with self.assignments.watching(root), patches.around_call(root, target):
+        with (
+            self.assignments.watching(self.watched),
+            patches.around_call(root, target, self._note_seed),
+        ):
             returned = target(*args, **kwargs)
-        _refuse_rebinding((args, kwargs), inputs)
+        _refuse_rebinding(given, tensors_in((args, kwargs)))
 
         self.results, results = _flatten_results(returned, example)
         results = self.assignments.commit(results)
@@ -99,12 +128,14 @@ def _flatten_results(returned: Any, example: Example) -> tuple[Structure, list[A
     return structure, results
 
 
-def _refuse_rebinding(arguments: Any, inputs: list[Any]) -> None:
-    after: list[Any] = []
-    _structure.describe(arguments, _is_result, after, {})
-    if [id(x) for x in after if torch.is_tensor(x)] != [
-        id(x) for x in inputs if torch.is_tensor(x)
-    ]:
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    leaves: list[Any] = []
+    _structure.describe(value, _is_result, leaves, {})
+    return [x for x in leaves if torch.is_tensor(x)]
+
+
+def _refuse_rebinding(before: list[torch.Tensor], after: list[torch.Tensor]) -> None:
+    if [*map(id, before)] != [*map(id, after)]:
         raise UnsupportedError(
             "the model adds, removes or replaces tensors in a list, dict or object that it is "
             "passed, which a compiled model cannot do for its caller: write to the tensors in "

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
 from torch import nn
 
-from ingot._capture import expand, program, state, torchscript, trace, variants
+from ingot._capture import expand, key_order, program, state, torchscript, trace, variants
 from ingot._capture.example import Example
 from ingot._capture.program import Program
 from ingot._capture.serialize import Writer
@@ -63,11 +63,13 @@ def capture(
     def capture_on(place: torch.device) -> list[Program]:
         example = Example(function, args, kwargs, dynamic_shapes, float_dtype, known)
 
-        def trace_at(point: Point) -> trace.Trace:
+        def trace_at(point: Point, rotated: Collection[str] = ()) -> trace.Trace:
             announce()
-            return trace.trace(target, example, point, place)
+            return trace.trace(target, example, point, place, rotated)
 
-        return [program.from_variant(example, found) for found in variants.cover(example, trace_at)]
+        found = variants.cover(example, trace_at)
+        key_order.record(example, [variant.trace for variant in found], trace_at)
+        return [program.from_variant(example, variant) for variant in found]
 
     # The graph does not depend on the device, so the module is traced where it is.
     if (place := weight_device(target)) is not None:

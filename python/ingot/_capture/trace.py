@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import threading
+import traceback
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
 import sympy
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.nn.utils.rnn import PackedSequence
 
 from ingot._capture import patches
 from ingot._capture.example import Example, Leaf
 from ingot._capture.root import Call, Root
 from ingot._capture.sizes import Point
+from ingot._capture.snapshot import Change, restoring
+from ingot._capture.state import warn_of_change
+from ingot._capture.two_calls import TwoCalls
 from ingot._structure import Structure
-from ingot.errors import CaptureError, UnsupportedError
+from ingot.errors import CaptureError, UnsupportedError, warn
 
 # torch.export changes PyTorch's global state while it runs.
 _exporting = threading.RLock()
@@ -28,9 +34,12 @@ class Trace:
     results: Structure
     shapes: list[list[sympy.Expr]]  # of the inputs, in the export's own symbols
     guards: dict[sympy.Basic, str]  # what the export assumed about those, and where
+    dropped: list[Change]  # what the call left in the model, to no effect on its own next call
 
 
-def trace(target: Any, example: Example, point: Point, device: torch.device) -> Trace:
+def trace(
+    target: Any, example: Example, point: Point, device: torch.device, rotated: Collection[str] = ()
+) -> Trace:
     """Every size that varies stays symbolic, unless it is 0 or 1 or the model fixes it."""
     with torch.inference_mode(False), FakeTensorMode():
         inputs = tuple(_empty(leaf, point, device) for leaf in example.leaves)
@@ -46,27 +55,61 @@ def trace(target: Any, example: Example, point: Point, device: torch.device) -> 
 
     def export(call: Call) -> torch.export.ExportedProgram:
         root, shapes = Root(call), (dynamic,) if any(dynamic) else None
-        with _exporting, patches.around_export(root):
-            return torch.export.export(root, inputs, dynamic_shapes=shapes, strict=False)
+        try:
+            # Export leaves a module with copies of its lists and dicts.
+            with _exporting, patches.around_export(root), restoring(call.watched) as before:
+                program = torch.export.export(root, inputs, dynamic_shapes=shapes, strict=False)
+        except UnsupportedError:
+            raise
+        except Exception as error:
+            given = ", ".join(f"{leaf.name} {leaf.shape(point)}" for leaf in example.leaves)
+            raise CaptureError(
+                f"torch.export could not capture the model for {given or 'no inputs'}: "
+                f"{_reason(error)}"
+            ) from error
+        call.assignments.refuse_ties(before.tensors)
+        return program
 
-    try:
-        program = export(call := Call(target, example, set()))
-        if stateful := call.assignments.carried_attributes(program):
-            program = export(call := Call(target, example, stateful))
-        call.assignments.warn_of_the_rest(program)
-    except UnsupportedError:
-        raise
-    except Exception as error:
-        shapes = ", ".join(f"{leaf.name} {leaf.shape(point)}" for leaf in example.leaves)
-        raise CaptureError(
-            f"torch.export could not capture the model for {shapes or 'no inputs'}: "
-            f"{type(error).__name__}: {error}"
-        ) from error
+    stateful: set[Any] = set()
+    program = export(call := Call(target, example, stateful, rotated))
+    while carried := call.assignments.carried(program) - stateful:
+        stateful = stateful | carried
+        program = export(call := Call(target, example, stateful, rotated))
+    dropped: list[Change] = []
+    if not rotated:
+        dropped = _warn_of_lost_effects(
+            call, lambda: TwoCalls(target, example, stateful).agree(export)
+        )
 
     placeholders = [node for node in program.graph.nodes if node.op == "placeholder"]
     values = [node.meta["val"] for node in placeholders[len(placeholders) - len(inputs) :]]
     sizes = [[expression_of(size) for size in value.shape] for value in values]
-    return Trace(program, point, call.results, sizes, _guards(values) if any(dynamic) else {})
+    guards = _guards(values) if any(dynamic) else {}
+    return Trace(program, point, call.results, sizes, guards, dropped)
+
+
+def _warn_of_lost_effects(call: Call, calls_agree: Callable[[], bool]) -> list[Change]:
+    """Gives the changes that needed no warning."""
+    if call.sets_seed:
+        warn("the model calls torch.manual_seed, which a compiled call will not do: seed before it")
+    labels = dict.fromkeys(change.label for change in call.assignments.doubtful())
+    if not labels or calls_agree():
+        return call.assignments.others()
+    for label in labels:
+        warn_of_change(label)
+    return [change for change in call.assignments.others() if change.label not in labels]
+
+
+def _reason(error: Exception) -> str:
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        is_packing = frame.f_code.co_name in ("pack_padded_sequence", "pad_packed_sequence")
+        if is_packing or any(type(x) is PackedSequence for x in frame.f_locals.values()):
+            return (
+                "packed sequences (pack_padded_sequence) are not supported, as their lengths "
+                "decide which steps run: pass the padded batch, and mask or gather its results "
+                "by length"
+            )
+    return f"{type(error).__name__}: {error}"
 
 
 def _empty(leaf: Leaf, point: Point, device: torch.device) -> torch.Tensor:

@@ -14,7 +14,7 @@ import torch
 from torch import fx
 from torch.export.graph_signature import InputKind, OutputKind, OutputSpec, TensorArgument
 
-from ingot._capture import sources
+from ingot._capture import sources, state
 from ingot._capture.program import Program
 from ingot._compile import compile as compile_module
 from ingot._model import Model
@@ -51,7 +51,9 @@ class Probe:
         args, kwargs = call
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", IngotWarning)
-            (self._program,) = sources.capture(module, args, kwargs, None, device, {}, lambda: None)
+            (self._program,) = state.untying(
+                lambda: sources.capture(module, args, kwargs, None, device, {}, lambda: None)
+            )
         graph = self._program.exported.graph
         skipped = _attention_scores(graph) if skips_scores else set()
         nodes = [node for node in graph.nodes if _is_layer(node) and node not in skipped]

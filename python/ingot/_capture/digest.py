@@ -1,0 +1,120 @@
+"""Numbers the values of exported graphs, so that those computed in the same way are equal.
+
+The order of the nodes does not matter, and nor does what no result needs.
+"""
+
+from __future__ import annotations
+
+import operator
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import fx
+
+from ingot._capture.memory import storage_of, written_by
+
+_BOUNDARY = "ingot: the next call"
+_REGIONS = ("wrap_with_autocast", "wrap_with_set_grad_enabled")
+
+
+def mark_boundary() -> None:
+    """Divides the graph that is being traced into calls, which each get inputs of their own."""
+    torch.ops.aten._assert_async.msg(torch.ones(()), _BOUNDARY)
+
+
+@dataclass(frozen=True)
+class _Value:
+    number: int
+    storage: int | None = None
+    is_input: bool = False
+
+
+class Digest:
+    """`results` has a number for each result, and `writes` what each call wrote to its arguments.
+
+    Digests can be compared if they share `numbers`. `calls` names the inputs of each call.
+    """
+
+    def __init__(
+        self, program: torch.export.ExportedProgram, numbers: dict[Any, int], calls: str = "a"
+    ) -> None:
+        self._numbers, self._calls = numbers, calls
+        self._last_writes: dict[int | None, int] = {}
+        self.writes: list[set[int]] = []
+        placeholders = [node for node in program.graph.nodes if node.op == "placeholder"]
+        self._arguments = [
+            _Value(self._number(_source(program, spec)), storage_of(node), spec.target is None)
+            for node, spec in zip(placeholders, program.graph_signature.input_specs, strict=True)
+        ]
+        self.results = [self._read(x) for x in self._run(program.graph_module, self._arguments)]
+        self._end_call()
+
+    def _number(self, *parts: Any) -> int:
+        return self._numbers.setdefault(parts, len(self._numbers))
+
+    def _end_call(self) -> None:
+        last = (self._last_writes.pop(each.storage, None) for each in self._arguments)
+        self.writes.append({number for number in last if number is not None})
+
+    def _read(self, value: Any) -> int:
+        if isinstance(value, _Value):
+            call = value.is_input and self._calls[len(self.writes)]
+            return self._number(value.number, call, self._last_writes.get(value.storage))
+        if isinstance(value, (tuple, list)):
+            return self._number("list", *map(self._read, value))
+        if isinstance(value, fx.GraphModule):
+            count = sum(node.op == "placeholder" for node in value.graph.nodes)
+            return self._read(self._run(value, [f"operand {i}" for i in range(count)]))
+        return self._number(repr(value))
+
+    def _run(self, module: fx.GraphModule, inputs: Any) -> Any:
+        values: dict[fx.Node, Any] = {}
+        remaining = iter(inputs)
+        for node in module.graph.nodes:
+            args, kwargs = fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
+            if node.op == "output":
+                return args[0]
+            if node.op == "placeholder":
+                values[node] = next(remaining)
+            elif node.op == "get_attr":
+                values[node] = operator.attrgetter(node.target)(module)
+            else:
+                values[node] = self._call(node, args, kwargs, values)
+
+    def _call(self, node: fx.Node, args: Any, kwargs: Any, values: dict[fx.Node, Any]) -> Any:
+        if getattr(node.target, "__name__", "") in _REGIONS:
+            body = next(i for i, arg in enumerate(args) if isinstance(arg, fx.GraphModule))
+            return self._run(args[body], args[body + 1 :])
+        if node.target is operator.getitem and isinstance(args[0], (tuple, list)):
+            return args[0][args[1]]
+        if node.target is torch.ops.aten._assert_async.msg and args[1] == _BOUNDARY:
+            return self._end_call()
+        if _is_size(example := node.meta.get("val")):
+            return str(example)
+        is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+        draw = is_random and self._calls[len(self.writes)]
+        number = self._number(node.target, self._read((args, sorted(kwargs.items()))), draw)
+        written = [values[each] for each in written_by(node)]
+        for each in written:
+            self._last_writes[getattr(each, "storage", None)] = number
+        if written and storage_of(node) == getattr(written[0], "storage", None):
+            return written[0]
+        return _Value(number, storage_of(node))
+
+
+def _is_size(value: Any) -> bool:
+    """A size that depends on data has another symbol each time that it is computed."""
+    if not isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool)):
+        return False
+    return all(symbol.name.startswith("s") for symbol in value.node.expr.free_symbols)
+
+
+def _source(program: torch.export.ExportedProgram, spec: Any) -> Any:
+    """A constant that the model makes is a new tensor, with a new name, each time."""
+    tensor = program.constants.get(spec.target)
+    if spec.kind.name != "CONSTANT_TENSOR" or not isinstance(tensor, torch.Tensor):
+        return spec.target or spec.arg.name
+    contents = tensor.detach().cpu().flatten().clone(memory_format=torch.contiguous_format)
+    return tensor.dtype, tensor.shape, zlib.crc32(contents.view(torch.uint8).numpy().data)
