@@ -314,6 +314,11 @@ def test_logits_that_are_not_finite_are_an_error_and_leave_no_trace(device):
         with pytest.raises(ingot.Error, match="scores are not finite"):
             read([5, 6, poison, 7])
         assert np.array_equal(generator.logits([5, 6]), expected)
+    alone = generator.logits([5])
+    for refused in ([5, poison], [poison]):  # what they leave lies under the next one's padding
+        with pytest.raises(ingot.Error, match="scores are not finite"):
+            generator.logits(refused)
+        assert np.array_equal(generator.logits([5]), alone)
     chat = generator.chat()
     with pytest.raises(ingot.Error, match="scores are not finite"):
         chat.send("~")

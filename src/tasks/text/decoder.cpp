@@ -137,19 +137,21 @@ void Decoder::read_chunk(const Prompt& prompt, size_t start, size_t end, const B
   const size_t padded =
       std::clamp<size_t>((count + multiple - 1) / multiple * multiple, 2, sizes_.chunk);
 
-  // Padding spoils only slots that come later, and that are written again before they are read.
-  std::vector<int64_t> positions(padded);
-  std::vector<int64_t> ends(padded);
-  std::vector<int64_t> rows(padded, -1);
-  for (size_t i = 0; i < padded; ++i) {
-    positions[i] = static_cast<int64_t>(std::min(start + i, sizes_.context - 1));
+  std::vector<int64_t> positions(count);
+  std::vector<int64_t> ends(count);
+  std::vector<int64_t> rows(count, -1);
+  for (size_t i = 0; i < count; ++i) {
+    positions[i] = static_cast<int64_t>(start + i);
     ends[i] = positions[i] + 1;
-    if (i >= count) rows[i] = 0;
   }
   for (size_t row = 0; block != nullptr && row < sizes_.block_rows; ++row) {
     const size_t i = block->start - start + row;
     rows[i] = static_cast<int64_t>(row);
     if (blocks_are_two_way_) ends[i] = static_cast<int64_t>(block->start + sizes_.block_rows);
+  }
+  // Padding repeats the last row, since later places may hold what a refused call left there.
+  for (std::vector<int64_t>* column : {&positions, &ends, &rows}) {
+    column->resize(padded, int64_t{column->back()});
   }
 
   const std::vector<int64_t> last = {static_cast<int64_t>(count) - 1};
