@@ -10,6 +10,7 @@ import collections
 import dataclasses
 import enum
 import functools
+import hashlib
 import json
 import sys
 import types
@@ -26,6 +27,8 @@ NUMBER = "ingot.number"  # a Python number; its one child is a tensor that holds
 # Classes and constants by their stored names. It lets a model that was compiled in this process
 # return what no module exports, such as an instance of a local class.
 Known = dict[str, Any]
+
+_TEXT_LIMIT = 400  # of a constant object in a file; a hash stands for the rest
 
 
 class Record(collections.OrderedDict[str, Any]):
@@ -243,26 +246,45 @@ def is_record(value: Any) -> bool:
     return not is_standard and (hasattr(value, "__dict__") or bool(slot_names(type(value))))
 
 
-def _spell(value: Any, outer: tuple[int, ...] = ()) -> str:
+def _spell(value: Any) -> str:
     """A repr that shows an object's fields, where its own may show an address or only some."""
-    if id(value) in outer:
-        return "..."
-    inner = (*outer, id(value))
+    # Each object is spelt once however many refer to it, and held so that its id stays its own.
+    spelt: dict[int, tuple[Any, str]] = {}
+
+    def visit(value: Any) -> str:
+        if type(value) in (type(None), bool, int, float, str):
+            return repr(value)
+        if id(value) not in spelt:
+            spelt[id(value)] = value, "..."
+            parts = _spell_parts(value, visit)
+            text = repr(value) if parts is None else _enclose(type(value), ", ".join(parts))
+            spelt[id(value)] = value, text
+        return spelt[id(value)][1]
+
+    return visit(value)
+
+
+def _spell_parts(value: Any, spell: Callable[[Any], str]) -> list[str] | None:
     if isinstance(value, Mapping):
-        parts = [f"{_spell(key, inner)}: {_spell(item, inner)}" for key, item in value.items()]
-    elif isinstance(value, (tuple, list)):
-        parts = [_spell(item, inner) for item in value]
-    elif isinstance(value, (set, frozenset)):
-        parts = sorted(_spell(item, inner) for item in value)
-    elif is_record(value) and not hasattr(value, "__dlpack__") and not _is_module(value):
-        names = (name for name in slot_names(type(value)) if hasattr(value, name))
-        fields = {name: getattr(value, name) for name in names} | getattr(value, "__dict__", {})
-        if not fields and repr(value) != object.__repr__(value):
-            return repr(value)  # an extension's class
-        parts = [f"{name}={_spell(fields[name], inner)}" for name in sorted(fields)]
-    else:
-        return repr(value)
-    return f"<{type(value).__qualname__} {', '.join(parts)}>"
+        return [f"{spell(key)}: {spell(item)}" for key, item in value.items()]
+    if isinstance(value, (tuple, list)):
+        return [spell(item) for item in value]
+    if isinstance(value, (set, frozenset)):
+        return sorted(spell(item) for item in value)
+    if not is_record(value) or hasattr(value, "__dlpack__") or _is_module(value):
+        return None
+    names = (name for name in slot_names(type(value)) if hasattr(value, name))
+    fields = {name: getattr(value, name) for name in names} | getattr(value, "__dict__", {})
+    if not fields and repr(value) != object.__repr__(value):
+        return None  # an extension's class
+    return [f"{name}={spell(fields[name])}" for name in sorted(fields)]
+
+
+def _enclose(cls: type, text: str) -> str:
+    if len(text) > _TEXT_LIMIT:
+        digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
+        text = f"{text[:_TEXT_LIMIT]}... {digest}"
+    return f"<{cls.__qualname__} {text}>"
 
 
 def _is_module(value: Any) -> bool:

@@ -274,3 +274,13 @@ def test_a_constant_object_is_compared_by_its_fields(kind):
     settings.scale.scale = 2.0
     with pytest.raises(ingot.BadInputError, match=r"scale=4\.0"):
         model(x, settings)
+
+
+def test_a_large_constant_object_is_compared_in_full_but_not_stored():
+    x, settings = randn(2), Settings(list(range(5000)))
+    model = ingot.compile(lambda x, settings: x * settings.scale[-1], (x, settings))
+    assert b"4998, 4999" not in model.to_bytes()
+    assert_close(model(x, settings), x * 4999)
+    settings.scale[-1] = 0
+    with pytest.raises(ingot.BadInputError, match="compiled as the constant"):
+        model(x, settings)
