@@ -176,10 +176,12 @@ class Build:
         device = self._options.get("device") or "cpu"
 
         def capture(request: Request) -> list[Program]:
+            if request.is_file:
+                return []
             call = (request.target, request.args or (), request.kwargs, request.dynamic_shapes)
-            return [] if request.is_file else sources.capture(*call, device, self.known, announce)
+            return sources.capture(*call, device, self.known, announce)
 
-        captured = state.untying(lambda: [*map(capture, found)])
+        captured = state.untying(lambda: [capture(request) for request in found])
         entries: list[tuple[str, Program]] = []
         for request, programs in zip(found, captured, strict=True):
             if request.is_file:

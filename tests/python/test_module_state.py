@@ -3,8 +3,10 @@
 import collections
 import copy
 import types
+import weakref
 
 import ingot
+import numpy as np
 import pytest
 import torch
 from helpers import assert_close, check, dynamic
@@ -167,7 +169,13 @@ def counts(self, x):
     return x * (2 if self.held["calls"] > 9 else 3)
 
 
+def counts_in_numpy(self, x):
+    self.held += 1
+    return x * (2 if self.held > 9 else 3)
+
+
 LOST = {
+    counts_in_numpy: np.int64(0),
     appends: collections.deque(maxlen=5),
     new_name: None,
     new_buffer: None,
@@ -211,10 +219,50 @@ def keeps_for_inspection(self, x):
     return self.attention * self.total
 
 
-@pytest.mark.parametrize("step", [table_by_shape, rotary, keeps_for_inspection])
-def test_a_cache_is_no_cause_for_a_warning(step):
-    module = Model(step, ["total"], tables={}, length=0, total=zeros(()))
+def anchors_by_shape(self, x):
+    if self.length != len(x):
+        self.anchors = torch.arange(len(x)).type_as(x) + x.new_ones(1) + torch.ones_like(x)
+        self.length = len(x)
+    return x * self.anchors
+
+
+def casts_to_the_same_type(self, x):
+    self.last = x * 2
+    return x + self.total.to(x.dtype)
+
+
+def keeps_a_selection(self, x):
+    self.positive = x[x > 0]
+    return x + 1
+
+
+CACHES = [table_by_shape, rotary, anchors_by_shape]
+KEEPERS = [keeps_for_inspection, casts_to_the_same_type, keeps_a_selection]
+
+
+@pytest.mark.parametrize("buffers", [["total"], []])
+@pytest.mark.parametrize("step", CACHES + KEEPERS)
+def test_a_cache_is_no_cause_for_a_warning(step, buffers):
+    module = Model(step, buffers, tables={}, length=0, total=zeros(()))
     check(module, [(randn(n),) for n in (4, 7, 3)], inputs=(dynamic((3,), (4,), (8,)),))
+
+
+def test_the_order_of_keys_shows_in_writes_through_a_view():
+    def step(self, items):
+        for item in items.values():
+            self.h[:1].mul_(2).add_(item)
+        return self.h * 1
+
+    a, b = randn(1), randn(1)
+    model = ingot.compile(Model(step, h=zeros(2)), ({"a": a, "b": b},))
+    with pytest.raises(ingot.BadInputError, match="order of the keys"):
+        model({"b": b, "a": a})
+
+
+def test_a_helper_may_hold_what_cannot_be_read():
+    gone = weakref.proxy(nn.Identity())
+    helper = types.SimpleNamespace(gone=gone, lazy=nn.UninitializedBuffer())
+    ingot.compile(Model(lambda _, x: x + 1, helper=helper), (randn(2),))
 
 
 def test_setting_the_seed_warns():

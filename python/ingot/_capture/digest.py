@@ -13,10 +13,16 @@ from typing import Any
 import torch
 from torch import fx
 
-from ingot._capture.memory import storage_of, written_by
+from ingot._capture.memory import layout_of, may_alias_operand, storage_of, written_by
 
 _BOUNDARY = "ingot: the next call"
 _REGIONS = ("wrap_with_autocast", "wrap_with_set_grad_enabled")
+# The position of an operand that gives an operator only its type and shape.
+_TEMPLATES = {
+    **dict.fromkeys(("new_empty", "new_full", "new_ones", "new_zeros"), 0),
+    **dict.fromkeys(("empty_like", "full_like", "ones_like", "zeros_like"), 0),
+    **dict.fromkeys(("expand_as", "reshape_as", "type_as", "view_as"), 1),
+}
 
 
 def mark_boundary() -> None:
@@ -44,10 +50,14 @@ class Digest:
         self._last_writes: dict[int | None, int] = {}
         self.writes: list[set[int]] = []
         placeholders = [node for node in program.graph.nodes if node.op == "placeholder"]
+        inputs = list(zip(placeholders, program.graph_signature.input_specs, strict=True))
         self._arguments = [
             _Value(self._number(_source(program, spec)), storage_of(node), spec.target is None)
-            for node, spec in zip(placeholders, program.graph_signature.input_specs, strict=True)
+            for node, spec in inputs
         ]
+        self._constants = {
+            storage_of(node) for node, spec in inputs if spec.kind.name == "CONSTANT_TENSOR"
+        } - {None}
         self.results = [self._read(x) for x in self._run(program.graph_module, self._arguments)]
         self._end_call()
 
@@ -95,13 +105,44 @@ class Digest:
             return str(example)
         is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
         draw = is_random and self._calls[len(self.writes)]
-        number = self._number(node.target, self._read((args, sorted(kwargs.items()))), draw)
+        operands = self._read((_without_template(node, args), sorted(kwargs.items())))
+        number = self._number(node.target, operands, draw)
         written = [values[each] for each in written_by(node)]
         for each in written:
             self._last_writes[getattr(each, "storage", None)] = number
-        if written and storage_of(node) == getattr(written[0], "storage", None):
-            return written[0]
-        return _Value(number, storage_of(node))
+
+        # A node that returns its operand is the source of its later uses, the next call's too.
+        operand = next(iter(written or args), None)
+        storage = self._storage(node, operand)
+        is_alias = isinstance(operand, _Value) and storage == operand.storage
+        if is_alias and (written or _keeps_layout(node)):
+            return operand
+        return _Value(number, storage)
+
+    def _storage(self, node: fx.Node, operand: Any) -> int | None:
+        """Export gives a constant's placeholder other memory than it gave the constant's views."""
+        origin = getattr(operand, "storage", None)
+        is_alias = node.target is operator.getitem or may_alias_operand(node)  # as of a split
+        return origin if is_alias and origin in self._constants else storage_of(node)
+
+
+def _keeps_layout(node: fx.Node) -> bool:
+    """Only ATen's operators are known to share memory just where their fake results do."""
+    if getattr(node.target, "namespace", None) != "aten" or storage_of(node) is None:
+        return False
+    return layout_of(node) == layout_of(node.args[0])
+
+
+def _without_template(node: fx.Node, args: Any) -> Any:
+    """A cache that is made with `x.new_zeros` does not depend on the values in `x`."""
+    namespace, _, name = getattr(getattr(node.target, "_schema", None), "name", "").partition("::")
+    if namespace != "aten" or (index := _TEMPLATES.get(name, len(args))) >= len(args):
+        return args
+    template: Any = node.args[index]
+    x = template.meta.get("val")
+    if storage_of(x) is None or not all(isinstance(n, int) or _is_size(n) for n in x.shape):
+        return args
+    return (*args[:index], str((x.dtype, x.device, x.shape, x.stride())), *args[index + 1 :])
 
 
 def _is_size(value: Any) -> bool:
@@ -116,5 +157,7 @@ def _source(program: torch.export.ExportedProgram, spec: Any) -> Any:
     tensor = program.constants.get(spec.target)
     if spec.kind.name != "CONSTANT_TENSOR" or not isinstance(tensor, torch.Tensor):
         return spec.target or spec.arg.name
+    if storage_of(tensor) is None or tensor.is_meta or tensor.is_quantized:
+        return spec.target
     contents = tensor.detach().cpu().flatten().clone(memory_format=torch.contiguous_format)
     return tensor.dtype, tensor.shape, zlib.crc32(contents.view(torch.uint8).numpy().data)

@@ -30,7 +30,8 @@ def record(
             return True
 
     paths = [*example.mappings, *([KEYWORDS] if len(example.extra_keywords) > 1 else [])]
-    # Few exports, but one that parts any two: zipped dicts still pair up if both are rotated.
+    # Zipped dicts still pair up if both are rotated, so some group must have one without the other.
+    # Grouping by the bits of their numbers does that for every pair in the fewest exports.
     groups = [
         [path for number, path in enumerate(paths, 1) if number >> bit & 1]
         for bit in range(len(paths).bit_length())

@@ -18,6 +18,26 @@ def storage_of(value: Any) -> int | None:
     return int(value.untyped_storage()._cdata)
 
 
+def may_alias_operand(node: fx.Node) -> bool:
+    """Whether the result can share memory with the first argument, going by the schema."""
+    schema = getattr(node.target, "_schema", None)
+    if schema is None or not schema.returns or not schema.returns[0].alias_info:
+        return False
+    given = dict(zip((formal.name for formal in schema.arguments), node.args, strict=False))
+    if not schema.arguments[0].alias_info or (given | dict(node.kwargs)).get("copy"):
+        return False
+    return schema.name != "aten::to" or layout_of(node) == layout_of(node.args[0])
+
+
+def layout_of(node: Any) -> str | None:
+    """As text, since comparing symbolic sizes would add guards."""
+    if storage_of(node) is None:
+        return None
+    x = node.meta["val"]
+    place = (x.device, x.shape, x.stride(), x.storage_offset())
+    return str((x.dtype, *place, x.is_conj(), x.is_neg()))
+
+
 def written_by(node: fx.Node) -> list[fx.Node]:
     written: list[fx.Node] = []
     formals = getattr(getattr(node.target, "_schema", None), "arguments", ())

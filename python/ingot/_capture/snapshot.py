@@ -5,10 +5,14 @@ from __future__ import annotations
 import collections
 import contextlib
 import enum
+import functools
+import itertools
+import operator
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -20,7 +24,8 @@ _LENGTH_LIMIT = 10_000
 _ITEM_LIMIT = 200_000
 
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
-_PLAIN = (type(None), int, float, complex, str, bytes, enum.Enum, torch.dtype, torch.device)
+_NUMBERS = (int, float, complex, np.generic)
+_PLAIN = (*_NUMBERS, type(None), str, bytes, enum.Enum, torch.dtype, torch.device)
 _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 MISSING: Any = object()
 
@@ -38,22 +43,38 @@ class _Slots:
     def __init__(self, owner: Any) -> None:
         self._owner = owner
 
-    def items(self) -> list[tuple[str, Any]]:
-        names = slot_names(type(self._owner))
-        return [(name, getattr(self._owner, name)) for name in names if hasattr(self._owner, name)]
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in slot_names(type(self._owner)) if hasattr(self._owner, name))
+
+    def values(self) -> list[Any]:
+        return [getattr(self._owner, name) for name in self]
 
     def __setitem__(self, name: str, value: Any) -> None:
         object.__setattr__(self._owner, name, value)
 
     def clear(self) -> None:
-        for name, _ in self.items():
+        for name in list(self):
             object.__delattr__(self._owner, name)
 
 
-def _contents(container: Any) -> dict[Any, Any]:
-    if isinstance(container, (dict, _Slots)):
-        return dict(container.items())
-    return dict.fromkeys(container) if isinstance(container, set) else dict(enumerate(container))
+class _Contents:
+    """A shallow copy, in lists because most are only compared and some have millions of items."""
+
+    def __init__(self, container: Any) -> None:
+        is_mapping = isinstance(container, (dict, _Slots))
+        self.keys = list(container) if is_mapping or isinstance(container, set) else []
+        self.values = list(container.values() if is_mapping else container)
+
+    def is_identical(self, other: _Contents) -> bool:
+        return (
+            len(self.values) == len(other.values)
+            and all(map(operator.is_, self.values, other.values))
+            and all(map(operator.is_, self.keys, other.keys))
+        )
+
+    @functools.cached_property
+    def by_key(self) -> dict[Any, Any]:
+        return dict(zip(self.keys or itertools.count(), self.values, strict=False))
 
 
 @dataclass
@@ -63,23 +84,23 @@ class Table:
     container: Any
     name: str  # of the module's attribute that leads here, or of the module
     role: str  # "attributes", "_parameters", "_buffers" or "_modules" of a module, or "nested"
-    held: dict[Any, Any]
+    held: _Contents
 
-    def fill(self, contents: dict[Any, Any]) -> None:
+    def restore(self) -> None:
         container = self.container
         if isinstance(container, (dict, _Slots)):
             # A subclass may forbid these, as the outputs of Hugging Face's models do.
             kinds = (collections.OrderedDict, dict, _Slots)
             kind: Any = next(kind for kind in kinds if isinstance(container, kind))
             kind.clear(container)
-            for key, value in contents.items():
+            for key, value in self.held.by_key.items():
                 kind.__setitem__(container, key, value)
         else:
             container.clear()
             if isinstance(container, set):
-                container.update(contents)
+                container.update(self.held.values)
             else:
-                container.extend(contents.values())
+                container.extend(self.held.values)
 
     def label(self, key: Any) -> str:
         return self.name if self.role == "nested" else f"{self.name}.{key}"
@@ -144,38 +165,38 @@ class Snapshot:
                     self._record(value, _Slots(value), name, "nested", depth)
 
     def _record(self, value: Any, container: Any, name: str, role: str, depth: int) -> None:
-        table = Table(container, name, role, _contents(container))
+        table = Table(container, name, role, _Contents(container))
         self._tables.append(table)
         if role == "nested":
-            self._items += min(len(table.held), _LENGTH_LIMIT)
-            if len(table.held) > _LENGTH_LIMIT:
+            self._items += min(len(table.held.values), _LENGTH_LIMIT)
+            if len(table.held.values) > _LENGTH_LIMIT:
                 return
-        for key, item in table.held.items():
+        for key, item in table.held.by_key.items():
+            if _is_unusable(item):
+                continue
             if isinstance(item, torch.Tensor):
                 self.tensors[id(value), key] = item
             elif not isinstance(item, _PLAIN):
                 self._queue.append((item, table.label(key), depth + 1))
 
-    def _changed(self) -> Iterator[tuple[Table, dict[Any, Any]]]:
+    def _changed(self) -> Iterator[tuple[Table, dict[Any, Any], dict[Any, Any]]]:
+        """Each table that differs, with what it held and what it holds."""
         for table in self._tables:
-            now, held = _contents(table.container), table.held
-            pairs = zip(now.items(), held.items(), strict=False)
-            if len(now) != len(held) or any(
-                a is not b or (i is not j and i != j) for (i, a), (j, b) in pairs
-            ):
-                yield table, now
+            now = _Contents(table.container)
+            if not now.is_identical(table.held):
+                yield table, table.held.by_key, now.by_key
 
     def changes(self) -> list[Change]:
         found = (
-            Change(table, key, table.held.get(key, MISSING), now.get(key, MISSING))
-            for table, now in self._changed()
-            for key in table.held | now
+            Change(table, key, held.get(key, MISSING), now.get(key, MISSING))
+            for table, held, now in self._changed()
+            for key in held | now
         )
         return [change for change in found if not _is_same(change.old, change.new)]
 
     def restore(self) -> None:
-        for table, _ in self._changed():
-            table.fill(table.held)
+        for table, _, _ in self._changed():
+            table.restore()
 
 
 @contextlib.contextmanager
@@ -189,6 +210,14 @@ def restoring(roots: Iterable[Any]) -> Iterator[Snapshot]:
 
 def _is_same(old: Any, new: Any) -> bool:
     return old is new or (is_plain(old) and is_plain(new) and repr(old) == repr(new))
+
+
+def _is_unusable(value: Any) -> bool:
+    """A lazy tensor with no values yet, or a weak proxy whose object is gone."""
+    try:
+        return isinstance(value, nn.parameter.UninitializedTensorMixin)
+    except ReferenceError:
+        return True
 
 
 def _is_machinery(value: Any) -> bool:

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from ingot._capture.memory import storage_of
-from ingot._capture.snapshot import MISSING, Change, Snapshot, is_plain
+from ingot._capture.snapshot import Change, Snapshot, is_plain
 from ingot.errors import UnsupportedError, warn
 
 _Result = TypeVar("_Result")
@@ -96,9 +96,10 @@ class Assignments:
 
     def refuse_ties(self, tensors: dict[Any, torch.Tensor]) -> None:
         """A write in place of an assignment would reach every name of the old tensor's memory."""
-        storages = {place: storage_of(x) for place, x in tensors.items()}
+        writes = [change for change in self.changes if self._is_write(change)]
+        storages = {place: storage_of(x) for place, x in tensors.items()} if writes else {}
         tied = []
-        for change in filter(self._is_write, self.changes):
+        for change in writes:
             storage = storages.get(change.place)
             holders = {place for place, each in storages.items() if each == storage}
             if storage is None or len(holders) == 1:
@@ -122,14 +123,16 @@ def warn_between_methods(methods: list[tuple[str, list[Change], dict[str, Any]]]
     """Takes each program's method, harmless changes and constants. Another may read a change."""
     for method, changes, _ in methods:
         others = [constants for name, _, constants in methods if name != method]
+        if not others:
+            continue
         read = {id(tensor) for constants in others for tensor in constants.values()}
-        for change in changes if others else ():
+        for change in changes:
             if id(change.old) in read:
                 warn(
                     f"{method} replaces {change.label}, but the other methods will keep reading "
                     "its present value: make it a buffer of one shape and dtype"
                 )
-            elif change.old is not MISSING and is_plain(change.old):
+            elif is_plain(change.old):
                 warn_of_change(change.label)
 
 

@@ -56,8 +56,6 @@ class TwoCalls(Call):
 
 def _moves_on(change: Change) -> bool:
     """A count or a growing list may show only after many calls."""
-    if isinstance(change.old, torch.Tensor):
-        return not change.keeps_type()
     return (
         change.old is MISSING
         or change.new is MISSING
@@ -66,10 +64,11 @@ def _moves_on(change: Change) -> bool:
 
 
 def _outline(value: Any) -> Any:
+    """All but the tensors, which the digests compare."""
     if is_plain(value):
         return repr(value)
     if isinstance(value, (tuple, list)):
         return [*map(_outline, value)]
     if isinstance(value, dict):
         return {key: _outline(item) for key, item in value.items()}
-    return str(value.shape) if isinstance(value, torch.Tensor) else type(value)
+    return torch.Tensor if isinstance(value, torch.Tensor) else type(value)
