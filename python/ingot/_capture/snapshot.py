@@ -215,7 +215,7 @@ def _is_same(old: Any, new: Any) -> bool:
 def _is_unusable(value: Any) -> bool:
     """A lazy tensor with no values yet, or a weak proxy whose object is gone."""
     try:
-        return isinstance(value, nn.parameter.UninitializedTensorMixin)
+        return isinstance(value, (nn.UninitializedParameter, nn.UninitializedBuffer))
     except ReferenceError:
         return True
 
