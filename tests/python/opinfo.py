@@ -100,9 +100,9 @@ def _check(batch, program, outcome, **options):
     try:
         _compare(batch, model)
     except ingot.Error:
-        if _runs(program, batch):
+        if _runs(program, batch) and not _divides_by_zero(batch):
             raise
-        # The export itself is at fault, and so has not captured one of these samples.
+        # One of these samples has no right value, or the export has not captured it.
         for sample in batch.samples if len(batch.samples) > 1 else ():
             for part in _export([sample]):
                 _check(*part, outcome, **options)
@@ -120,6 +120,15 @@ def _runs(program, batch):
     return True
 
 
+def _divides_by_zero(batch):
+    """Eager raises for an integer on the CPU, as Ingot always does, but not on a GPU."""
+    try:
+        batch(tree_map_only(torch.Tensor, torch.Tensor.cpu, batch.inputs()))
+    except RuntimeError as error:
+        return "ZeroDivisionError" in str(error)
+    return False
+
+
 @contextlib.contextmanager
 def _plain_calls():
     """Some entries reseed the generator round each call, which would hide that they draw."""
@@ -135,13 +144,14 @@ def _is_dense(given):
 
 
 def _try_eager(sample, device):
-    generator = torch.cuda if device == "cuda" else torch
-    before = generator.get_rng_state()
+    generators = [torch, torch.cuda] if device == "cuda" else [torch]
+    before = [generator.get_rng_state() for generator in generators]
     try:
         sample(sample.inputs())
     except Exception:
         return NOT_CAPTURED
-    return NATIVE if torch.equal(before, generator.get_rng_state()) else LEFT_OUT_AS_RANDOM
+    after = [generator.get_rng_state() for generator in generators]
+    return NATIVE if all(map(torch.equal, before, after)) else LEFT_OUT_AS_RANDOM
 
 
 def _export(samples):
@@ -185,9 +195,20 @@ def _without_open_parts(sample, ours, theirs):
         dim = given.kwargs.get("dim", (*given.args, -1, -1)[TIED[name]])
         indices = ours[1] if ours[1].dim() == given.input.dim() else ours[1].unsqueeze(dim)
         picked = given.input.gather(dim, indices).reshape(ours[1].shape)
+        if name == "mode":  # of equally common values, the CPU and the GPU pick different ones
+            counts = [_counts(given.input, values, dim) for values in (ours[0], theirs[0])]
+            return [picked, counts[0]], [ours[0], counts[1]]
         if not given.kwargs.get("stable"):
             return [ours[0], picked], [theirs[0], theirs[0]]
     return ours, theirs
+
+
+def _counts(x, values, dim):
+    return (
+        (x == (values if values.dim() == x.dim() else values.unsqueeze(dim)))
+        .sum(dim)
+        .view_as(values)
+    )
 
 
 def _in_float64(sample):

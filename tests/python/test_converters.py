@@ -302,3 +302,24 @@ def test_equal_products_cancel(dtype, device):
 def test_indexing_at_the_highest_rank(device):
     x, index = r([2] * 8), torch.randint(2, [2] * 8)
     check(lambda x, i: (x.gather(3, i), x.scatter_add(5, i, x)), [(x, index)], device)
+
+
+def test_evenly_spaced_points_round_as_eagers_do(device):
+    def program(x):
+        spaces = [(4, -3, 50), (1, 51, 22), (0, 299, 14)]
+        return [
+            torch.linspace(*space, dtype=dtype, device=x.device) * x
+            for space in spaces
+            for dtype in (torch.float32, torch.int64)
+        ]
+
+    check(program, [(torch.tensor(1),)], device, tolerance=0)
+
+
+@pytest.mark.filterwarnings("ignore:.*will need PyTorch")
+def test_runs_along_the_last_axis_are_counted(device):
+    def program(x):
+        return torch.unique_consecutive(x, return_counts=True, dim=-1)
+
+    calls = [(torch.zeros(2, 3, 4),), (r(2, 3, 4),)]
+    check(program, calls, device, require_full_compilation=False)

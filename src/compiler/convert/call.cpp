@@ -279,6 +279,10 @@ Size Call::offset_of(Slot slot) {
   return *offset;
 }
 
+bool Call::was_traced_on_gpu() const {
+  return is_recorded(*node_) && result_meta(0).device == "cuda";
+}
+
 bool Call::changes_device() {
   self();
   return is_recorded(*node_) && operand(0).meta->device != result_meta(0).device;

@@ -95,6 +95,7 @@ class Call {
   EagerLayout result_layout();
   Size offset_of(Slot slot);  // of its first element in its storage
   bool changes_device();      // from the first argument to the result
+  bool was_traced_on_gpu() const;
 
   // ---- Effects ----
   // Reads an integer at run time, as a size that lies from zero up to `bound`.

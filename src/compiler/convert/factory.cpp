@@ -47,14 +47,20 @@ Tensor arange(Call& c) {
 // Each half is measured from the nearer end, so that both ends are exact.
 Tensor evenly_spaced(Call& c, DType dtype) {
   const Size count = c.size("steps");
-  const DType wide = is_float(dtype) ? compute_type(dtype) : DType::kFloat64;
+  const DType wide = is_float(dtype)         ? compute_type(dtype)
+                     : c.was_traced_on_gpu() ? DType::kFloat32
+                                             : DType::kFloat64;
   const Tensor start = c.stored_as("start", dtype).to(wide);
   const Tensor end = c.stored_as("end", dtype).to(wide);
   const Tensor step = (end - start) / start.scalar_size(max(count - 1, 1));
   const Tensor index = start.iota(count);
-  return where(index < index.scalar_size(max(floor_div(count, 2), 1)),
-               start + step * index.to(wide),
-               end - step * start.iota(count, count - 1, -1).to(wide));
+  // PyTorch rounds a product and its sum once, which decides the integer that a point becomes.
+  const auto walk = [&](const Tensor& from, const Tensor& steps) {
+    constexpr DType kExact = DType::kFloat64;
+    return (from.to(kExact) + step.to(kExact) * steps.to(kExact)).to(wide);
+  };
+  return where(index < index.scalar_size(max(floor_div(count, 2), 1)), walk(start, index),
+               walk(end, start.iota(count, 1 - count)));
 }
 
 Tensor logspace(Call& c) {

@@ -50,7 +50,9 @@ bool differs(Value value, const TensorMeta& meta, Symbols& symbols) {
   if (value.rank() != meta.sizes.size()) return !meta.sizes.empty() || value.shape() != Shape{1};
   for (int axis = 0; axis < value.rank(); ++axis) {
     const auto recorded = symbols.find(meta.sizes[axis]);
-    if (recorded && !may_be_equal(value.size(axis), *recorded, symbols)) return true;
+    if (!recorded) continue;
+    if (symbols.depends_on_data(value.size(axis)) && recorded->is_constant()) return true;
+    if (!may_be_equal(value.size(axis), *recorded, symbols)) return true;
   }
   return false;
 }
