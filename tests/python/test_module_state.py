@@ -174,8 +174,14 @@ def counts_in_numpy(self, x):
     return x * (2 if self.held > 9 else 3)
 
 
+def counts_in_an_array(self, x):
+    self.held[1] += 1
+    return x * (2 if self.held[1] > 9 else 3)
+
+
 LOST = {
     counts_in_numpy: np.int64(0),
+    counts_in_an_array: np.zeros(3),
     appends: collections.deque(maxlen=5),
     new_name: None,
     new_buffer: None,

@@ -57,6 +57,24 @@ class _Slots:
             object.__delattr__(self._owner, name)
 
 
+class _Elements(_Slots):
+    """A NumPy array, as a table that holds its bytes."""
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(["data"])
+
+    def values(self) -> list[Any]:
+        return [self._owner.tobytes()]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        array = self._owner
+        if value != array.tobytes():
+            array[...] = np.frombuffer(value, array.dtype).reshape(array.shape)
+
+    def clear(self) -> None:
+        pass
+
+
 class _Contents:
     """A shallow copy, in lists because most are only compared and some have millions of items."""
 
@@ -90,7 +108,7 @@ class Table:
         container = self.container
         if isinstance(container, (dict, _Slots)):
             # A subclass may forbid these, as the outputs of Hugging Face's models do.
-            kinds = (collections.OrderedDict, dict, _Slots)
+            kinds = (collections.OrderedDict, dict, _Elements, _Slots)
             kind: Any = next(kind for kind in kinds if isinstance(container, kind))
             kind.clear(container)
             for key, value in self.held.by_key.items():
@@ -158,6 +176,12 @@ class Snapshot:
         elif depth <= _DEPTH_LIMIT and self._items <= _ITEM_LIMIT:
             if isinstance(value, (dict, list, tuple, set, collections.deque)):
                 self._record(value, value, name, "nested", depth)
+            if (
+                type(value) is np.ndarray
+                and value.size <= _ITEM_LIMIT
+                and not value.dtype.hasobject
+            ):
+                self._record(value, _Elements(value), name, "nested", depth)
             if is_record(value) and not _is_machinery(value):
                 if isinstance(fields := getattr(value, "__dict__", None), dict):
                     self._queue.appendleft((fields, name, depth))
