@@ -10,7 +10,6 @@ import collections
 import dataclasses
 import enum
 import functools
-import hashlib
 import json
 import sys
 import types
@@ -282,6 +281,8 @@ def _spell_parts(value: Any, spell: Callable[[Any], str]) -> list[str] | None:
 
 def _enclose(cls: type, text: str) -> str:
     if len(text) > _TEXT_LIMIT:
+        import hashlib  # it loads OpenSSL, which takes megabytes
+
         digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
         text = f"{text[:_TEXT_LIMIT]}... {digest}"
     return f"<{cls.__qualname__} {text}>"

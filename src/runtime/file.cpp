@@ -95,7 +95,8 @@ Status AtomicFile::open(const char* path) {
 }
 
 Status AtomicFile::write(std::span<const std::byte> bytes) {
-  constexpr size_t kMostAtOnce = size_t{1} << 30;
+  // Linux caches a write in blocks as large as it, and maps a whole one for one row of a table.
+  constexpr size_t kMostAtOnce = 64 << 10;
   while (!bytes.empty()) {
     const ssize_t written =
         ::write(descriptor_, bytes.data(), bytes.size() < kMostAtOnce ? bytes.size() : kMostAtOnce);

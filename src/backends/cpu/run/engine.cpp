@@ -142,7 +142,10 @@ class CpuEngine final : public Engine {
       if (!is_copied(index)) continue;
       addresses_[index] = std::memcpy(next, constant.data(), constant.size());
       next += aligned_size(constant.size());
-      view_.done_with(constant);
+    }
+    // Reading a constant maps its neighbours too, some of which had been given back.
+    for (uint32_t index = 0; index < addresses_.size(); ++index) {
+      if (is_copied(index) || !is_read_in_place_[index]) view_.done_with(view_.constant(index));
     }
     return {};
   }
