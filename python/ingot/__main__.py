@@ -200,7 +200,9 @@ def _verify(arguments: argparse.Namespace) -> int:
         module = load_torchscript(module)
     elif isinstance(module, str):
         try:
-            module = torch.export.load(module)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # they are about PyTorch's own reader
+                module = torch.export.load(module)
         except Exception as error:
             raise ingot.BadFileError(f"PyTorch cannot load {module}: {error}") from None
         if not inputs and getattr(module, "example_inputs", None):

@@ -94,7 +94,9 @@ def _request(
             "an exported program has its dynamic shapes: narrow them by Input"
         )
     if not request.is_exported and args is None and not kwargs and callable(target):
-        raise InvalidArgumentError("expected example inputs, as in compile(module, (x,))")
+        raise InvalidArgumentError(
+            "expected example inputs, as in compile(module, (x,)) or --input 1x3x224x224"
+        )
     return request
 
 

@@ -73,6 +73,8 @@ def test_images_of_any_size_in_any_place(family, device):
     ],
 )
 def test_other_image_processors(kind, settings, device):
+    if kind.endswith("Pil"):
+        pytest.importorskip("PIL", minversion="13")  # older ones resize a tall image another way
     config, processor = language_zoo.llava(False)
     sizes = {"size": {"shortest_edge": 77}, "crop_size": 70}
     processor.image_processor = getattr(transformers, kind)(**sizes, **settings)
