@@ -40,10 +40,10 @@ fails in PyTorch itself.
 {fallbacks}
 
 `pytest tests/python/test_opinfo.py` runs a seeded few. With `--full` it runs all of the above, and
-four samples of each entry in each other dtype; `--device cuda` picks the GPU. On an H200, 491 float32
-entries compile with no fallback and match, and 31 match through fallback; in the other dtypes, 3,504
-and 134 do. None gives a wrong value. An integer division by zero raises, although eager on a GPU
-gives a number, and `mode` may pick another of equally common values.
+four samples of each entry in each other dtype; `--device cuda` picks the GPU. On an H200, 491
+float32 entries compile with no fallback and match, and 31 match through fallback; in the other
+dtypes, 3,504 and 134 do. None gives a wrong value. An integer division by zero raises, although
+eager on a GPU gives a number, and `mode` may pick another of equally common values.
 
 ## Converters
 
