@@ -5,6 +5,7 @@ The order of the nodes does not matter, and nor does what no result needs.
 
 from __future__ import annotations
 
+import functools
 import operator
 import zlib
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ import torch
 from torch import fx
 
 from ingot._capture.memory import layout_of, may_alias_operand, storage_of, written_by
+from ingot._capture.walk import Values, walk
 
 _BOUNDARY = "ingot: the next call"
 _REGIONS = ("wrap_with_autocast", "wrap_with_set_grad_enabled")
@@ -80,20 +82,13 @@ class Digest:
         return self._number(repr(value))
 
     def _run(self, module: fx.GraphModule, inputs: Any) -> Any:
-        values: dict[fx.Node, Any] = {}
-        remaining = iter(inputs)
-        for node in module.graph.nodes:
-            args, kwargs = fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
-            if node.op == "output":
-                return args[0]
-            if node.op == "placeholder":
-                values[node] = next(remaining)
-            elif node.op == "get_attr":
-                values[node] = operator.attrgetter(node.target)(module)
-            else:
-                values[node] = self._call(node, args, kwargs, values)
+        return walk(module.graph, inputs, functools.partial(self._evaluate, module))
 
-    def _call(self, node: fx.Node, args: Any, kwargs: Any, values: dict[fx.Node, Any]) -> Any:
+    def _evaluate(
+        self, module: fx.GraphModule, node: Any, args: Any, kwargs: Any, values: Values
+    ) -> Any:
+        if node.op == "get_attr":
+            return operator.attrgetter(node.target)(module)
         if getattr(node.target, "__name__", "") in _REGIONS:
             body = next(i for i, arg in enumerate(args) if isinstance(arg, fx.GraphModule))
             return self._run(args[body], args[body + 1 :])

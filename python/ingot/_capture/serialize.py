@@ -20,6 +20,7 @@ from ingot._capture import schema
 from ingot._capture.program import Program
 from ingot._capture.schema import Json, Name
 from ingot._capture.trace import expression_of
+from ingot._capture.walk import Values, walk
 from ingot._capture.weights import Weights
 from ingot.errors import UnsupportedError
 
@@ -124,23 +125,19 @@ class Writer:
         self, graph: Json, module: fx.GraphModule, inputs: list[Any], parents: tuple[fx.Node, ...]
     ) -> Any:
         """Appends the nodes of `module`, and returns its results."""
-        values: dict[fx.Node, Any] = {}
-        remaining = iter(inputs)
-        for node in module.graph.nodes:
-            args, kwargs = fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
-            if node.op == "output":
-                return args[0]
-            if node.op == "placeholder":
-                values[node] = next(remaining)
-            elif node.op == "get_attr":
-                values[node] = self._attribute(graph, module, (*parents, node))
-            elif node.target is operator.getitem:
-                values[node] = args[0][args[1]]
-            elif (expansion := self._program.expansions.get(node)) is not None:
+
+        def evaluate(node: fx.Node, args: Any, kwargs: Any, values: Values) -> Any:
+            chain = (*parents, node)
+            if node.op == "get_attr":
+                return self._attribute(graph, module, chain)
+            if node.target is operator.getitem:
+                return args[0][args[1]]
+            if (expansion := self._program.expansions.get(node)) is not None:
                 operands = [values[operand] for operand in node.all_input_nodes]
-                values[node] = self._body(graph, expansion, operands, (*parents, node))
-            else:
-                values[node] = self._call(graph, (*parents, node), node.target, args, kwargs)
+                return self._body(graph, expansion, operands, chain)
+            return self._call(graph, chain, node.target, args, kwargs)
+
+        return walk(module.graph, inputs, evaluate)
 
     def _attribute(self, graph: Json, module: fx.GraphModule, chain: tuple[fx.Node, ...]) -> Any:
         value = operator.attrgetter(str(chain[-1].target))(module)
